@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(fallow VERSION 0.1.0 LANGUAGES C)
+
+option(FALLOW_WERROR "Treat compiler warnings as errors" OFF)
+option(FALLOW_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(FALLOW_TESTS "Build the tests and the benchmark's helpers" ON)
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Libraries.cmake)
+
+foreach(folder base sched-core bpf wire coordinator agentd dispatcher)
+  add_subdirectory(${folder})
+endforeach()
+
+if(FALLOW_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()
+
+install(FILES README.md LICENSE TYPE DOC)
+install(DIRECTORY docs TYPE DOC)

@@ -1,0 +1,5 @@
+add_library(base STATIC files.c log.c paths.c text.c)
+target_link_libraries(base PUBLIC PkgConfig::GLIB Threads::Threads)
+
+add_library(base_sql STATIC sql.c)
+target_link_libraries(base_sql PUBLIC base PkgConfig::SQLITE)

@@ -1,0 +1,46 @@
+/* File operations that must be whole or must not follow links. All return a negative errno on failure. */
+#pragma once
+
+#include <dirent.h>
+#include <sys/types.h>
+
+#include "base/bytes.h"
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DIR, closedir)
+
+/* Writes everything, waiting if `fd` does not block by itself. */
+int base_write_all(int fd, struct bytes data);
+
+/* Reads until `size` bytes or the end of the file, and returns how many. */
+ssize_t base_read_all(int fd, void *out, size_t size);
+
+/* Writes `text` to a file that exists, such as one of the kernel's. */
+int base_write_at(int dir_fd, const char *path, const char *text);
+
+/* Copies from the position of `from_fd` to its end, sharing blocks where the file system can. */
+int base_copy(int from_fd, int to_fd);
+
+/* Replaces `path`, atomically and durably, with a file that only its owner can read. */
+int base_save_private(const char *path, struct bytes content);
+
+/* Opens `path` below `dir_fd`, through no link and no "..". Returns the descriptor. */
+int base_open_beneath(int dir_fd, const char *path, int flags, mode_t mode);
+
+/* Opens the folder that holds `path` in the same way, making missing folders with `mode`. */
+int base_open_parent(int dir_fd, const char *path, mode_t mode);
+
+/* Opens a folder for listing, not through a final link. NULL with errno on failure. */
+DIR *base_dir_open(int dir_fd, const char *name);
+
+/* The next name other than "." and "..", or NULL. */
+const char *base_dir_next(DIR *dir);
+
+/* Removes a file, or a tree of any depth and any modes that no process is changing. Absent is success. */
+int base_remove_tree(int dir_fd, const char *name);
+
+/* Makes `path` if need be, and takes its lock for as long as the returned descriptor is open.
+ * -EWOULDBLOCK if another process has it. */
+int base_lock_folder(const char *path);
+
+/* Raises the limit on open files to what the system allows. */
+void base_raise_file_limit(void);

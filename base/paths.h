@@ -1,0 +1,23 @@
+/* Where fallow keeps things, and which paths are safe to act on. Returned strings are the caller's. */
+#pragma once
+
+#include "base/bytes.h"
+
+/* Where this machine's shared agents answer their owner. */
+#define BASE_RUN_DIR "/run/fallow"
+
+/* `name` in the user's configuration or state folder: $FALLOW_HOME if set, else the XDG one. */
+char *base_path_config(const char *name);
+char *base_path_state(const char *name);
+
+/* A daemon's default state folder: under /var/lib/fallow for root, else in the user's state. */
+char *base_path_daemon_state(const char *name);
+
+/* Another of fallow's programs, beside the running one. */
+char *base_path_program(const char *name);
+
+/* True for a relative path with no NUL and no empty, "." or ".." part. */
+bool base_path_is_beneath(struct bytes path);
+
+/* What follows `folder` in the absolute, canonical `path`: "" for the folder itself, NULL for outside. */
+const char *base_path_within(const char *folder, const char *path);

@@ -1,0 +1,15 @@
+# Every library and tool that the build needs. scripts/setup installs them on Debian.
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.74)
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET openssl>=3.0)
+pkg_check_modules(URING REQUIRED IMPORTED_TARGET liburing>=2.3)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3>=3.40)
+pkg_check_modules(BPF REQUIRED IMPORTED_TARGET libbpf>=1.1)
+pkg_check_modules(SECCOMP REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+find_program(NANOPB_GENERATOR nanopb_generator.py REQUIRED)
+find_program(CLANG clang REQUIRED)
+find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)

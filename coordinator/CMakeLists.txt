@@ -1,0 +1,7 @@
+add_executable(fallow-coordinator
+  embedded.c invite.c main.c
+  peers/agent.c peers/delivery.c peers/peer.c peers/query.c peers/request.c peers/submission.c peers/transfer.c
+  queue/job.c queue/result.c queue/task.c
+  store/files.c store/jobs.c store/members.c store/results.c store/store.c store/tasks.c)
+target_link_libraries(fallow-coordinator PRIVATE base_sql sched_core wire)
+install(TARGETS fallow-coordinator)

@@ -1,0 +1,137 @@
+#include "coordinator/invite.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "base/auto.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "coordinator/pool.h"
+#include "wire/format/ticket.h"
+#include "wire/net/socket.h"
+
+/* A script may ask right after starting the coordinator. */
+#define CONNECT_TRIES 150
+#define CONNECT_PAUSE_US 20000
+#define NAME_MAX_LENGTH 48
+
+static const char help[] =
+    "Usage: fallow-coordinator invite agent|user|admin [OPTION...]\n"
+    "Print a token that lets one desktop or one person join the running coordinator's pool.\n"
+    "It holds the pool's address, its key's fingerprint and a secret, and expires after 7 days.\n"
+    "\n"
+    "  --state DIR          the coordinator's state folder\n"
+    "  --name NAME          the name of who joins; a user's existing name adds a machine to that user\n"
+    "  --address HOST:PORT  where others reach the coordinator (default: where it listens)\n"
+    "  --uses N             let the token work N times (default 1)\n"
+    "  --for USER           a personal agent: needs no root, and takes only that user's jobs\n"
+    "\n"
+    "Example:\n"
+    "  fallow-coordinator invite agent --uses 40 > lab.token\n";
+
+static void set_name(char out[WIRE_NAME_BYTES], const char *option, const char *name)
+{
+    size_t length = strlen(name);
+
+    if (length == 0 || length > NAME_MAX_LENGTH || strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._@-") < length)
+        base_die(BASE_EXIT_USAGE, "%s takes up to %d letters, digits and \"._@-\", not \"%s\".", option,
+                 NAME_MAX_LENGTH, name);
+    g_strlcpy(out, name, WIRE_NAME_BYTES);
+}
+
+static msg_Role role_named(const char *name)
+{
+    for (msg_Role role = msg_ROLE_AGENT; name && role <= msg_ROLE_ADMIN; role++)
+        if (strcmp(name, wire_role_name(role)) == 0)
+            return role;
+    base_die(BASE_EXIT_USAGE, "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
+}
+
+static msg_Ticket ask(const char *state, const msg_Invite *invite)
+{
+    g_autofree char *relative = g_build_filename(state, COORD_SOCKET_NAME, NULL);
+    g_autofree char *path = g_canonicalize_filename(relative, NULL);
+    g_autofree char *why = NULL;
+    AUTO_CLOSE int fd = -ENOENT;
+
+    for (int try = 0; try < CONNECT_TRIES && (fd == -ENOENT || fd == -ECONNREFUSED); try++) {
+        g_usleep(try ? CONNECT_PAUSE_US : 0);
+        g_clear_pointer(&why, g_free);
+        fd = wire_connect(path, &why);
+    }
+    if (fd < 0)
+        base_die(BASE_EXIT_UNREACHABLE,
+                 "no coordinator answers at %s: %s.\nStart `fallow-coordinator` first, as the same user and "
+                 "with the same --state.",
+                 path, why);
+
+    g_autoptr(GString) storage = g_string_new(NULL);
+    msg_Message reply = {.which_body = msg_Message_invite_tag, .invite = *invite};
+    if (wire_frame_write(fd, WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_ADMIN)) < 0 ||
+        wire_frame_write(fd, &reply) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
+        wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_ticket_tag)
+        base_die(BASE_EXIT_UNREACHABLE, "the coordinator gave no token.\nSee its log, and check that it is this release.");
+    return reply.ticket;
+}
+
+static void set_address(msg_Ticket *ticket, const char *address)
+{
+    g_autofree char *host = NULL;
+    uint16_t port;
+
+    if (wire_address_split(address, &host, &port) < 0 || !*host || !port ||
+        g_strlcpy(ticket->address, address, sizeof ticket->address) >= sizeof ticket->address)
+        base_die(BASE_EXIT_USAGE, "--address takes HOST:PORT, not \"%s\".", address);
+}
+
+int coord_invite_main(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"state", required_argument, NULL, 's'}, {"name", required_argument, NULL, 'n'},
+        {"address", required_argument, NULL, 'a'}, {"uses", required_argument, NULL, 'u'},
+        {"for", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0},
+    };
+    g_autofree char *default_state = base_path_daemon_state("coordinator");
+    const char *state = default_state;
+    msg_Invite invite = {.uses = 1};
+    msg_Ticket given = {0};
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        switch (option) {
+        case 's':
+            state = optarg;
+            break;
+        case 'n':
+            set_name(invite.name, "--name", optarg);
+            break;
+        case 'a':
+            set_address(&given, optarg);
+            break;
+        case 'u':
+            invite.uses = (uint32_t)base_number_or_die("--uses", optarg, 1, COORD_MAX_AGENTS);
+            break;
+        case 'f':
+            set_name(invite.for_user, "--for", optarg);
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return BASE_EXIT_DONE;
+        default:
+            base_die_of_option(option, argv, "fallow-coordinator invite");
+        }
+    }
+    invite.role = role_named(optind == argc - 1 ? argv[optind] : NULL);
+    if (invite.for_user[0] && invite.role != msg_ROLE_AGENT)
+        base_die(BASE_EXIT_USAGE, "--for makes a personal agent.\nTo name a user, use --name.");
+
+    msg_Ticket ticket = ask(state, &invite);
+    if (given.address[0])
+        memcpy(ticket.address, given.address, sizeof ticket.address);
+    g_autofree char *token = wire_ticket_format(&ticket);
+    if (puts(token) < 0 || fflush(stdout) != 0)
+        base_die(BASE_EXIT_FAILED, "cannot print the token: %s.", g_strerror(errno));
+    if (isatty(STDOUT_FILENO))
+        base_log("it leads to %s; use it with `%s TOKEN`.", ticket.address,
+                 invite.role == msg_ROLE_AGENT ? "fallow-agentd --join" : "fallow login");
+    return BASE_EXIT_DONE;
+}

@@ -1,0 +1,190 @@
+/* fallow-coordinator: who is in the pool, the durable queue, and carrying out plans. */
+#include <getopt.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "coordinator/embedded.h"
+#include "coordinator/invite.h"
+#include "coordinator/peers/peer.h"
+#include "coordinator/queue/queue.h"
+#include "wire/net/socket.h"
+
+/* How long a job's results and files are kept after they have been delivered. */
+#define RETENTION_S (7 * 86400)
+#define EMBEDDED_RETENTION_S 86400
+#define EXPIRY_INTERVAL_MS 600000
+#define EXPIRY_FIRST_MS 3000
+#define EXPIRY_STEP_MS 20
+
+static const char help[] =
+    "Usage: fallow-coordinator [--state DIR] [--listen HOST:PORT]\n"
+    "       fallow-coordinator invite agent|user|admin [OPTION...]\n"
+    "Run a pool: keep its jobs and results, and hand tasks to its agents.\n"
+    "\n"
+    "  --state DIR         where the key, the queue and files are kept\n"
+    "                      (default: /var/lib/fallow/coordinator for root,\n"
+    "                      ~/.local/state/fallow/coordinator for others)\n"
+    "  --listen HOST:PORT  the one port that agents and users dial (default: port 7411 everywhere)\n"
+                           "  --version\n"
+                           "\n"
+                           "Example:\n"
+                           "  fallow-coordinator &\n"
+                           "  fallow-coordinator invite agent    # for `fallow-agentd --join TOKEN`\n"
+                           "  fallow-coordinator invite user     # for `fallow login TOKEN`\n";
+
+struct options {
+    const char *state, *listen;
+    bool embedded;
+};
+
+static struct options parse_options(int argc, char **argv)
+{
+    static const struct option known[] = {
+        {"state", required_argument, NULL, 's'}, {"listen", required_argument, NULL, 'l'},
+        {"embedded", no_argument, NULL, 'e'}, {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'}, {0},
+    };
+    struct options options = {.listen = ""};
+
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        if (option == 's') {
+            options.state = optarg;
+        } else if (option == 'l') {
+            options.listen = optarg;
+        } else if (option == 'e') {
+            options.embedded = true;
+        } else if (option == 'h' || option == 'v') {
+            fputs(option == 'h' ? help : "fallow-coordinator " FALLOW_VERSION "\n", stdout);
+            exit(BASE_EXIT_DONE);
+        } else {
+            base_die_of_option(option, argv, "fallow-coordinator");
+        }
+    }
+    if (optind < argc)
+        base_die(BASE_EXIT_USAGE, "\"%s\" is not a command here.\nSee `fallow-coordinator --help`.", argv[optind]);
+    return options;
+}
+
+static void accept_remote(void *pool, int fd)
+{
+    coord_peer_accept(pool, fd, false);
+}
+
+static void accept_local(void *pool, int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == geteuid() || peer.uid == 0))
+        coord_peer_accept(pool, fd, true);
+    else
+        close(fd);
+}
+
+static void listen_on_network(struct coord_pool *pool, const char *state, const char *address)
+{
+    g_autofree char *key_path = g_build_filename(state, "key.pem", NULL);
+    g_autofree char *host = NULL, *why = NULL;
+    uint16_t port;
+
+    if (wire_address_split(address, &host, &port) < 0)
+        base_die(BASE_EXIT_USAGE, "--listen takes HOST:PORT, not \"%s\".", address);
+    int fd = wire_listen(address, &why);
+    if (fd < 0)
+        base_die(BASE_EXIT_USAGE, "cannot listen on port %u of %s: %s.\n%s", port, *host ? host : "this machine", why,
+                 fd == -EADDRINUSE ? "Stop the program that holds it, or choose another with --listen HOST:PORT."
+                                   : "Choose another address with --listen HOST:PORT.");
+    if (wire_tls_server(key_path, &pool->tls, pool->ticket.pin, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
+
+    bool everywhere = !*host || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+    g_autofree char *public_address = wire_address_join(everywhere ? g_get_host_name() : host, wire_socket_port(fd));
+    g_strlcpy(pool->ticket.address, public_address, sizeof pool->ticket.address);
+    wire_accept_all(pool->loop, fd, accept_remote, pool);
+    base_log("listening on %s, with its state in %s.\n"
+             "Tokens come from `fallow-coordinator invite agent` and `fallow-coordinator invite user`.",
+             public_address, state);
+}
+
+static void expire_some(struct coord_request *request, struct coord_store *store)
+{
+    if (coord_store_expire(store, request->pool->embedded ? EMBEDDED_RETENTION_S : RETENTION_S))
+        g_string_append(request->out, "more");
+}
+
+static void on_expired(struct coord_request *request)
+{
+    wire_timer_start(request->pool->loop, &request->pool->expiry,
+                     request->out->len ? EXPIRY_STEP_MS : EXPIRY_INTERVAL_MS);
+}
+
+static void start_expiry(void *pool)
+{
+    coord_request_submit(coord_request_new(sizeof(struct coord_request), pool, NULL, NULL), expire_some, on_expired);
+}
+
+static void on_signal(void *pool, int number)
+{
+    wire_loop_stop(((struct coord_pool *)pool)->loop);
+}
+
+static void open_state(struct coord_pool *pool, const char *state)
+{
+    g_autofree char *why = NULL;
+    int lock_fd = base_lock_folder(state);
+
+    if (lock_fd == -EWOULDBLOCK)
+        base_die(BASE_EXIT_USAGE, "another coordinator is using %s.\nStop it, or choose another --state.", state);
+    if (lock_fd < 0)
+        base_die(BASE_EXIT_USAGE, "cannot use %s: %s.\nChoose another --state.", state, g_strerror(-lock_fd));
+    if (coord_store_open(&pool->store, state, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
+    coord_queue_init(pool);
+    pool->disk_lane = wire_lane_new(pool->loop, "disk");
+    pool->store_lane = wire_lane_new(pool->loop, "store");
+    wire_lane_group(pool->store_lane, coord_store_begin, coord_store_commit, &pool->store);
+}
+
+int main(int argc, char **argv)
+{
+    static struct coord_pool pool;
+
+    if (argc > 1 && strcmp(argv[1], "invite") == 0)
+        return coord_invite_main(argc - 1, argv + 1);
+
+    struct options options = parse_options(argc, argv);
+    g_autofree char *state =
+        options.state ? g_canonicalize_filename(options.state, NULL) : base_path_daemon_state("coordinator");
+    g_autofree char *socket_path = g_build_filename(state, COORD_SOCKET_NAME, NULL);
+    g_autofree char *why = NULL;
+
+    umask(0077);
+    pool.embedded = options.embedded;
+    pool.loop = wire_loop_new();
+    pool.progress = (struct wire_timer){coord_delivery_report_progress, &pool};
+    pool.expiry = (struct wire_timer){start_expiry, &pool};
+    open_state(&pool, state);
+    if (!pool.embedded) {
+        base_raise_file_limit();
+        listen_on_network(&pool, state, options.listen);
+    }
+
+    int local_fd = wire_listen(socket_path, &why);
+    if (local_fd < 0)
+        base_die(BASE_EXIT_USAGE, "cannot make %s: %s.\nChoose another --state.", socket_path, why);
+    wire_accept_all(pool.loop, local_fd, accept_local, &pool);
+    if (pool.embedded)
+        coord_embedded_start(&pool, socket_path);
+    wire_timer_start(pool.loop, &pool.expiry, EXPIRY_FIRST_MS);
+    wire_loop_catch_signals(pool.loop, on_signal, &pool);
+    wire_loop_run(pool.loop);
+
+    /* There is nothing to save: stopping is the same as being killed. */
+    unlink(socket_path);
+    return BASE_EXIT_DONE;
+}

@@ -1,0 +1,234 @@
+#include "coordinator/peers/agent.h"
+
+#include "base/log.h"
+#include "base/text.h"
+#include "coordinator/queue/queue.h"
+
+/* How long an agent that has lost its connection keeps its attempts. */
+#define LEASE_MS 5000
+
+struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id)
+{
+    return g_hash_table_lookup(pool->agents, GUINT_TO_POINTER(id));
+}
+
+bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job)
+{
+    return g_hash_table_contains(agent->briefed, GSIZE_TO_POINTER(job));
+}
+
+/* ---- Sending */
+
+static void flush(void *context)
+{
+    struct coord_agent *agent = context;
+
+    /* A release must not pass the task that it names; a task given anew has another serial. */
+    if (agent->peer && agent->new_tasks->len)
+        coord_peer_send(agent->peer, WIRE_MESSAGE(task_batch, bytes_of(agent->new_tasks)));
+    if (agent->peer && (agent->releases->len || agent->recalls->len))
+        coord_peer_send(agent->peer, WIRE_MESSAGE(release, bytes_of(agent->releases), bytes_of(agent->recalls)));
+    g_string_truncate(agent->new_tasks, 0);
+    g_string_truncate(agent->releases, 0);
+    g_string_truncate(agent->recalls, 0);
+}
+
+static void flush_soon(struct coord_agent *agent)
+{
+    if (agent->new_tasks->len + agent->releases->len + agent->recalls->len >= WIRE_BATCH_BYTES)
+        flush(agent);
+    else
+        wire_timer_start(agent->pool->loop, &agent->flush, 0);
+}
+
+static void brief(struct coord_agent *agent, const struct coord_job *job)
+{
+    if (agent->peer && g_hash_table_add(agent->briefed, GSIZE_TO_POINTER(job->status.id)))
+        coord_peer_send(agent->peer,
+                        WIRE_MESSAGE(job_brief, job->status.id, job->user, true, job->spec, bytes_of(job->inputs)));
+}
+
+void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task)
+{
+    brief(agent, job);
+    WIRE_LIST_ADD(agent->new_tasks, Task, task);
+    flush_soon(agent);
+}
+
+void coord_agent_recall(struct coord_agent *agent, const msg_Attempt *attempt)
+{
+    WIRE_LIST_ADD(agent->recalls, Attempt, attempt);
+    flush_soon(agent);
+}
+
+void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt)
+{
+    WIRE_LIST_ADD(agent->releases, Attempt, attempt);
+    flush_soon(agent);
+}
+
+void coord_agent_release_job(struct coord_agent *agent, uint64_t job)
+{
+    if (!g_hash_table_remove(agent->briefed, GSIZE_TO_POINTER(job)))
+        return;
+    flush(agent);
+    wire_fetcher_cancel(agent->peer->fetcher, job);
+    coord_peer_send(agent->peer, WIRE_MESSAGE(release, .job = job));
+}
+
+/* ---- Coming and going */
+
+/* An agent gets work only between the answer to its Registration and the end of its connection. */
+static void tell_planner(struct coord_agent *agent, bool available)
+{
+    struct sc_agent is = {.only_user = agent->who.user ? agent->who.user : SC_NONE};
+
+    if (available) {
+        is.cores = agent->facts.cores;
+        is.free_cores = MIN(agent->outlook.free_cores, is.cores);
+        is.index = agent->facts.index;
+    }
+    coord_plan_event(agent->pool, &(struct sc_event){SC_AGENT_SET, .agent = agent->slot, .agent_is = is});
+}
+
+static void expire(void *context)
+{
+    g_autofree struct coord_agent *agent = context;
+
+    while (agent->tasks.length)
+        coord_task_lose(g_queue_peek_head(&agent->tasks));
+    g_hash_table_remove(agent->pool->agents, GUINT_TO_POINTER(agent->who.id));
+    coord_slot_give(&agent->pool->agent_slots, agent->slot);
+    wire_timer_stop(&agent->flush);
+    g_hash_table_unref(agent->briefed);
+    buffer_free(agent->new_tasks);
+    buffer_free(agent->releases);
+    buffer_free(agent->recalls);
+}
+
+void coord_agent_disconnect(struct coord_agent *agent)
+{
+    agent->peer->agent = NULL;
+    agent->peer = NULL;
+    flush(agent);
+    g_hash_table_remove_all(agent->briefed);
+    tell_planner(agent, false);
+    wire_timer_start(agent->pool->loop, &agent->lease, LEASE_MS);
+}
+
+static struct coord_agent *add_agent(struct coord_pool *pool, const struct coord_member *who)
+{
+    struct coord_agent *agent = g_new(struct coord_agent, 1);
+
+    *agent = (struct coord_agent){
+        .pool = pool,
+        .who = *who,
+        .slot = coord_slot_take(&pool->agent_slots, agent),
+        .briefed = g_hash_table_new(NULL, NULL),
+        .new_tasks = g_string_new(NULL),
+        .releases = g_string_new(NULL),
+        .recalls = g_string_new(NULL),
+        .flush = {flush, agent},
+        .lease = {expire, agent},
+    };
+    g_hash_table_insert(pool->agents, GUINT_TO_POINTER(who->id), agent);
+    tell_planner(agent, false);
+    return agent;
+}
+
+/* Reads again the tasks of the attempts that the agent reports, since a restart leaves none in memory. */
+static void read_held_tasks(struct coord_request *request, struct coord_store *store)
+{
+    struct bytes attempts = request->message.registration.attempts;
+    g_autoptr(GString) storage = g_string_new(NULL);
+    msg_JobStatus status = {0};
+
+    coord_store_set_facts(store, request->who.id, &request->message.registration.facts);
+    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
+        if (!coord_attempt_is_genuine(request->pool, request->who.id, &attempt))
+            continue;
+        if (status.id != attempt.job)
+            coord_store_get_status(store, attempt.job, COORD_COMMAND, storage, &status);
+        if (status.state == msg_JOB_RUNNING)
+            coord_store_get_tasks(store, attempt.job, status.spec.axes, &attempt.task, attempt.task + 1, 1,
+                                  request->out);
+    }
+}
+
+static void adopt_attempts(struct coord_agent *agent, struct bytes attempts, struct bytes tasks)
+{
+    g_autoptr(GHashTable) reported = g_hash_table_new(NULL, NULL);
+    g_autoptr(GPtrArray) forgotten = g_ptr_array_new();
+
+    coord_task_add_all(agent->pool, tasks);
+    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
+        struct coord_task *task = coord_task_adopt(agent, &attempt);
+        if (task) {
+            g_hash_table_add(reported, task);
+            brief(agent, task->job);
+        } else {
+            coord_agent_release(agent, &attempt);
+        }
+    }
+    for (const GList *node = agent->tasks.head; node; node = node->next)
+        if (!g_hash_table_contains(reported, node->data))
+            g_ptr_array_add(forgotten, node->data);
+    for (guint i = 0; i < forgotten->len; i++)
+        coord_task_lose(forgotten->pdata[i]);
+}
+
+static void on_registered(struct coord_request *request)
+{
+    const msg_Registration *registration = &request->message.registration;
+    struct coord_peer *peer = request->peer;
+    struct coord_agent *agent = coord_agent_find(request->pool, request->who.id);
+
+    if (!agent && coord_slots_used(&request->pool->agent_slots) >= COORD_MAX_AGENTS)
+        coord_peer_refuse(peer, msg_FAULT_REQUEST, "the pool is full: it holds %d agents.", COORD_MAX_AGENTS);
+    if (!peer->link || peer->agent)
+        return;
+    if (!agent)
+        agent = add_agent(request->pool, &request->who);
+    if (agent->peer)
+        coord_peer_refuse(agent->peer, msg_FAULT_REQUEST,
+                          "another agent has connected with this credential.\n"
+                          "If this machine is a clone, empty its state folder and join with a new token.");
+
+    wire_timer_stop(&agent->lease);
+    agent->peer = peer;
+    agent->facts = registration->facts;
+    agent->outlook = registration->outlook;
+    peer->agent = agent;
+    adopt_attempts(agent, registration->attempts, bytes_of(request->out));
+    flush(agent);
+    coord_peer_send(peer, WIRE_MESSAGE(release, .registered = true));
+    tell_planner(agent, true);
+    base_log("agent %s is here, from %s, with %u core%s", agent->who.name, peer->address, agent->facts.cores,
+             base_plural(agent->facts.cores));
+}
+
+static int handle_registration(struct coord_peer *peer, const msg_Message *message)
+{
+    const msg_Facts *facts = &message->registration.facts;
+
+    if (peer->agent || facts->cores < 1 || facts->cores > WIRE_MAX_CORES || !(facts->index > 0) ||
+        !(facts->index < 1000))
+        return -EBADMSG;
+    return coord_request(peer, message, read_held_tasks, on_registered);
+}
+
+int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
+{
+    if (message->which_body == msg_Message_registration_tag)
+        return handle_registration(peer, message);
+    if (!peer->agent)
+        return -EBADMSG;
+    if (message->which_body == msg_Message_result_batch_tag)
+        return coord_result_take_all(peer->agent, message->result_batch.results);
+    if (message->which_body != msg_Message_outlook_tag)
+        return -EBADMSG;
+
+    peer->agent->outlook = message->outlook;
+    tell_planner(peer->agent, true);
+    return 0;
+}

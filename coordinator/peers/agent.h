@@ -1,0 +1,31 @@
+/* An agent as the coordinator sees it. It outlives its connection for a moment, so that one that dials again
+ * keeps its attempts. */
+#pragma once
+
+#include "coordinator/peers/peer.h"
+
+struct coord_job;
+
+struct coord_agent {
+    struct coord_pool *pool;
+    struct coord_member who;
+    uint32_t slot;
+    struct coord_peer *peer; /* NULL while it is away */
+    msg_Facts facts;
+    msg_Outlook outlook;
+    GQueue tasks;        /* that it holds */
+    GHashTable *briefed; /* ids of the jobs that it has been told of on this connection */
+    GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
+    struct wire_timer flush, lease;
+};
+
+struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
+int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
+void coord_agent_disconnect(struct coord_agent *agent);
+bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
+
+/* These send nothing to an agent that is away: its next Registration sets things right. */
+void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task);
+void coord_agent_recall(struct coord_agent *agent, const msg_Attempt *attempt);
+void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt);
+void coord_agent_release_job(struct coord_agent *agent, uint64_t job);

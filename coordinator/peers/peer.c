@@ -1,0 +1,235 @@
+/* A connection's life: admission, routing its messages by role, and its end. */
+#include "coordinator/peers/peer.h"
+
+#include "base/log.h"
+#include "coordinator/peers/agent.h"
+#include "wire/format/ticket.h"
+#include "wire/net/socket.h"
+
+#define HELLO_DEADLINE_MS 10000
+/* Connections that have proved nothing yet; room for a whole pool that reconnects at once. */
+#define MAX_STRANGERS 1024
+#define MAX_CONNECTIONS_PER_MEMBER 1024
+
+static void clear(void *memory)
+{
+    g_free(((struct coord_peer *)memory)->address);
+}
+
+void coord_peer_release(struct coord_peer *peer)
+{
+    g_rc_box_release_full(peer, clear);
+}
+
+/* Lets go of all that depends on the connection; the link is the caller's to end. */
+static void depart(struct coord_peer *peer)
+{
+    struct coord_pool *pool = peer->pool;
+
+    peer->link = NULL;
+    wire_timer_stop(&peer->deadline);
+    g_queue_unlink(peer->fetcher ? &pool->members : &pool->strangers, &peer->node);
+    g_clear_pointer(&peer->fetcher, wire_fetcher_free);
+    g_clear_pointer(&peer->server, wire_server_free);
+    if (peer->agent)
+        coord_agent_disconnect(peer->agent);
+    coord_submission_end(peer);
+    coord_peer_release(peer);
+}
+
+void coord_peer_send(struct coord_peer *peer, const msg_Message *message)
+{
+    if (peer->link)
+        wire_link_send(peer->link, message);
+}
+
+int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *format, ...)
+{
+    struct wire_link *link = peer->link;
+    va_list arguments;
+
+    if (!link)
+        return 0;
+    va_start(arguments, format);
+    g_autofree char *reason = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    if (fault != msg_FAULT_REQUEST)
+        base_log("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
+    wire_link_send(link, WIRE_MESSAGE(refusal, fault, bytes_of_text(reason)));
+    depart(peer);
+    wire_link_finish(link);
+    return 0;
+}
+
+static void drop(void *context)
+{
+    struct wire_link *link = ((struct coord_peer *)context)->link;
+    depart(context);
+    wire_link_close(link);
+}
+
+/* ---- Admission */
+
+static void admit(struct coord_request *request, struct coord_store *store)
+{
+    request->fault = msg_FAULT_ACCESS;
+    coord_store_admit(store, &request->message.hello, &request->who, &request->why);
+}
+
+static void admit_local(struct coord_request *request, struct coord_store *store)
+{
+    if (request->pool->embedded)
+        coord_store_admit_local(store, &request->message.hello, &request->who);
+    else
+        request->who.role = msg_ROLE_ADMIN;
+}
+
+static unsigned count_connections(const struct coord_pool *pool, uint32_t member)
+{
+    unsigned count = 0;
+
+    for (const GList *node = pool->members.head; node; node = node->next)
+        count += ((const struct coord_peer *)node->data)->who.id == member;
+    return count;
+}
+
+static void welcome(struct coord_request *request)
+{
+    struct coord_peer *peer = request->peer;
+    struct coord_pool *pool = request->pool;
+    const struct coord_member *who = &request->who;
+
+    if (count_connections(pool, who->id) >= MAX_CONNECTIONS_PER_MEMBER)
+        coord_peer_refuse(peer, msg_FAULT_REQUEST, "you have %d connections open.\nUse `fallow run --detach`.",
+                          MAX_CONNECTIONS_PER_MEMBER);
+    if (!peer->link)
+        return;
+
+    peer->who = *who;
+    peer->fetcher = wire_fetcher_new(peer->link, pool->disk_lane);
+    peer->server = wire_server_new(peer->link, pool->disk_lane, coord_transfer_locate, peer);
+    wire_timer_stop(&peer->deadline);
+    g_queue_unlink(&pool->strangers, &peer->node);
+    g_queue_push_tail_link(&pool->members, &peer->node);
+    wire_link_set_max_frame(peer->link, WIRE_FRAME_MAX_BYTES);
+
+    msg_Message *message = WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
+                                        .personal = who->role == msg_ROLE_AGENT && who->user,
+                                        .pool = pool->store.pool_id);
+    memcpy(message->welcome.name, who->name, sizeof who->name);
+    coord_peer_send(peer, message);
+}
+
+static int greet(struct coord_peer *peer, const msg_Message *message)
+{
+    const msg_Hello *hello = &message->hello;
+
+    if (message->which_body != msg_Message_hello_tag)
+        return -EBADMSG;
+    if (hello->version != WIRE_VERSION)
+        return coord_peer_refuse(peer, msg_FAULT_VERSION,
+                                 "the coordinator speaks protocol %d, and this program %u.\n"
+                                 "Install the same release of fallow on both.",
+                                 WIRE_VERSION, hello->version);
+    if (!peer->local && hello->credential.size != WIRE_SECRET_BYTES)
+        return -EBADMSG;
+
+    /* What follows the Hello waits unread for the verdict. */
+    wire_link_pause(peer->link, true);
+    return coord_request(peer, message, peer->local ? admit_local : admit, welcome);
+}
+
+/* ---- Invitations */
+
+static void store_invitation(struct coord_request *request, struct coord_store *store)
+{
+    g_string_set_size(request->out, WIRE_SECRET_BYTES);
+    wire_random(request->out->str, WIRE_SECRET_BYTES);
+    coord_store_invite(store, &request->message.invite, bytes_of(request->out));
+}
+
+static void send_ticket(struct coord_request *request)
+{
+    msg_Message message = {.which_body = msg_Message_ticket_tag, .ticket = request->pool->ticket};
+
+    memcpy(message.ticket.secret, request->out->str, WIRE_SECRET_BYTES);
+    message.ticket.role = request->message.invite.role;
+    message.ticket.personal = request->message.invite.for_user[0];
+    coord_peer_send(request->peer, &message);
+}
+
+/* ---- Routing */
+
+static int route_user(struct coord_peer *peer, const msg_Message *message)
+{
+    switch (message->which_body) {
+    case msg_Message_session_tag:
+        if (peer->job || !peer->who.user)
+            return -EBADMSG;
+        return message->session.has_spec ? coord_submission_start(peer, message)
+                                         : coord_delivery_attach(peer, message);
+    case msg_Message_values_tag:
+    case msg_Message_inputs_tag:
+    case msg_Message_grow_tag:
+        return coord_submission_continue(peer, message);
+    case msg_Message_pull_tag:
+        return coord_delivery_pull(peer, &message->pull);
+    case msg_Message_query_tag:
+        return coord_query_answer(peer, message);
+    case msg_Message_invite_tag:
+        return peer->local ? coord_request(peer, message, store_invitation, send_ticket) : -EBADMSG;
+    default:
+        return -EBADMSG;
+    }
+}
+
+static int route(struct coord_peer *peer, const msg_Message *message)
+{
+    if (peer->who.role == msg_ROLE_NONE)
+        return greet(peer, message);
+    if (message->which_body == msg_Message_want_tag)
+        return wire_server_take(peer->server, &message->want);
+    if (message->which_body == msg_Message_chunk_tag)
+        return wire_fetcher_take(peer->fetcher, &message->chunk);
+    if (peer->who.role == msg_ROLE_AGENT)
+        return coord_agent_handle(peer, message);
+    return peer->who.role == msg_ROLE_POOL ? -EBADMSG : route_user(peer, message);
+}
+
+static int on_message(void *context, const msg_Message *message)
+{
+    struct coord_peer *peer = g_rc_box_acquire(context);
+    int error = route(peer, message);
+
+    coord_peer_throttle(peer);
+    coord_peer_release(peer);
+    return error;
+}
+
+static void on_ended(void *context, int error)
+{
+    struct coord_peer *peer = context;
+
+    /* Strangers are not logged: anyone could fill the log with them. */
+    if (peer->who.role != msg_ROLE_NONE && (peer->agent || error != -ECONNRESET))
+        base_log("lost %s %s at %s: %s", wire_role_name(peer->who.role), peer->who.name, peer->address,
+                 wire_link_explain(error));
+    depart(peer);
+}
+
+void coord_peer_accept(struct coord_pool *pool, int fd, bool local)
+{
+    static const struct wire_link_handler handler = {on_message, on_ended};
+    struct coord_peer *peer = g_rc_box_new0(struct coord_peer);
+
+    if (pool->strangers.length >= MAX_STRANGERS)
+        drop(g_queue_peek_head(&pool->strangers));
+    peer->pool = pool;
+    peer->local = local;
+    peer->address = local ? g_strdup("this machine") : wire_socket_peer(fd);
+    peer->link = wire_link_new(pool->loop, fd, local ? NULL : pool->tls, WIRE_HELLO_MAX_BYTES, &handler, peer);
+    peer->node.data = peer;
+    peer->deadline = (struct wire_timer){drop, peer};
+    g_queue_push_tail_link(&pool->strangers, &peer->node);
+    wire_timer_start(pool->loop, &peer->deadline, HELLO_DEADLINE_MS);
+}

@@ -1,0 +1,81 @@
+/* Questions that need no session: the pool's offer, jobs, a job's status; and cancelling. */
+#include "coordinator/peers/agent.h"
+#include "coordinator/peers/peer.h"
+#include "coordinator/queue/queue.h"
+
+static void list_agents(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_list_agents(store, &request->who, request->out);
+}
+
+static void send_offer(struct coord_request *request)
+{
+    g_autoptr(GString) agents = g_string_new(NULL);
+    struct bytes stored = bytes_of(request->out);
+    uint32_t free_cores = 0;
+
+    for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
+        const struct coord_agent *agent = coord_agent_find(request->pool, offer.id);
+        if (agent && agent->peer) {
+            offer.online = true;
+            offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
+            offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
+            offer.outlook = agent->outlook;
+            free_cores += agent->outlook.free_cores;
+        }
+        WIRE_LIST_ADD(agents, AgentOffer, &offer);
+    }
+    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores));
+}
+
+static void list_jobs(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_list_jobs(store, &request->who, request->out);
+}
+
+static void send_jobs(struct coord_request *request)
+{
+    g_autoptr(GString) jobs = g_string_new(NULL);
+    struct bytes stored = bytes_of(request->out);
+
+    for (msg_JobStatus status; WIRE_LIST_NEXT(&stored, JobStatus, &status);) {
+        status = coord_job_plan(request->pool, &status).status;
+        WIRE_LIST_ADD(jobs, JobStatus, &status);
+    }
+    coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));
+}
+
+static void get_status(struct coord_request *request, struct coord_store *store)
+{
+    if (!coord_request_find_job(request, request->message.query.job, false))
+        return;
+    if (request->message.query.kind == msg_QUERY_CANCEL)
+        coord_store_cancel_job(store, request->job);
+    coord_store_get_status(store, request->job, COORD_FAILURES, request->out, &request->status);
+}
+
+static void send_plan(struct coord_request *request)
+{
+    msg_Message message = {.which_body = msg_Message_plan_tag};
+
+    message.plan = coord_job_plan(request->pool, &request->status);
+    coord_peer_send(request->peer, &message);
+}
+
+int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
+{
+    switch (message->query.kind) {
+    case msg_QUERY_OFFER:
+        return coord_request(peer, message, list_agents, send_offer);
+    case msg_QUERY_JOBS:
+        return coord_request(peer, message, list_jobs, send_jobs);
+    case msg_QUERY_CANCEL:
+        /* What has finished by now is kept. */
+        coord_result_commit_all(peer->pool);
+        return coord_request(peer, message, get_status, send_plan);
+    case msg_QUERY_STATUS:
+        return coord_request(peer, message, get_status, send_plan);
+    default:
+        return -EBADMSG;
+    }
+}

@@ -1,0 +1,260 @@
+/* Taking in a job: its spec, values and inputs, then the files that the store lacks. Tasks come to exist only
+ * when a Grow is committed, after everything that they need. */
+#include <sys/stat.h>
+
+#include "base/paths.h"
+#include "coordinator/peers/peer.h"
+#include "coordinator/queue/queue.h"
+
+#define FILES_PER_ROUND 2048
+
+struct coord_submission {
+    uint32_t n_axes;
+    uint64_t counts[WIRE_MAX_AXES];
+    size_t longest_bytes[WIRE_MAX_AXES];
+    bool has_grown, closed;
+
+    /* A round looks for missing files and fetches them; one that finds none commits the Grow that waits. */
+    bool in_round, needs_round, grow_waits;
+    uint64_t tasks; /* of that Grow */
+    uint64_t file_cursor;
+    unsigned n_fetching;
+};
+
+struct page {
+    struct coord_request request;
+    uint64_t first, count;
+};
+
+struct round {
+    struct coord_request request;
+    uint64_t file_cursor, tasks;
+    bool grow, last;
+};
+
+static bool is_list_of_text(struct bytes list)
+{
+    for (struct bytes item; wire_list_next(&list, &item);)
+        if (memchr(item.data, '\0', item.size))
+            return false;
+    return list.size == 0;
+}
+
+static bool is_valid_spec(const msg_JobSpec *spec)
+{
+    struct bytes folder = spec->folder;
+
+    return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
+           spec->words.size + spec->environment.size <= WIRE_SPEC_MAX_BYTES && spec->axes >= 1 &&
+           spec->axes <= WIRE_MAX_AXES && spec->shape.cores <= WIRE_MAX_CORES && folder.size &&
+           folder.data[0] == '/' && (folder.size == 1 || base_path_is_beneath(bytes_after(folder, 1)));
+}
+
+static void store_job(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
+}
+
+int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
+{
+    struct coord_pool *pool = peer->pool;
+    const msg_JobSpec *spec = &message->session.spec;
+
+    if (!is_valid_spec(spec) || spec->in_place != pool->embedded)
+        return -EBADMSG;
+    if (spec->kind != msg_TASK_COMMAND && spec->kind != msg_TASK_SHELL)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool runs commands only, not plugins.");
+    if (coord_slots_used(&pool->job_slots) >= COORD_MAX_JOBS ||
+        coord_job_count_of(pool, peer->who.user) >= COORD_MAX_JOBS_PER_USER)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                                 "too many jobs are unfinished: the limits are %d for you and %d for the pool.\n"
+                                 "Wait for some, or give one job many tasks.",
+                                 COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
+
+    peer->job = ++pool->last_job;
+    peer->submission = g_new0(struct coord_submission, 1);
+    peer->submission->n_axes = spec->axes;
+    coord_job_add(pool, peer->who.user, spec, &(msg_JobStatus){.id = peer->job, .open = true});
+    return coord_request(peer, message, store_job, NULL);
+}
+
+/* ---- Rounds */
+
+static void start_round(struct coord_peer *peer);
+
+static void end_round(struct coord_peer *peer)
+{
+    peer->submission->in_round = false;
+    start_round(peer);
+}
+
+static void on_file(struct coord_peer *peer, void *unused, int error)
+{
+    if (error == -ENODATA || error == -EBADMSG)
+        coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                          "an input file changed while it was being sent.\nRun the job again once it is at rest.");
+    else if (error < 0)
+        coord_peer_refuse(peer, msg_FAULT_STORAGE,
+                          "the coordinator cannot store an input file: %s.\nTell the pool's admin.",
+                          wire_fetch_explain(error));
+    else if (peer->submission && --peer->submission->n_fetching == 0)
+        end_round(peer);
+}
+
+static void run_round(struct coord_request *request, struct coord_store *store)
+{
+    struct round *round = (struct round *)request;
+
+    coord_store_get_missing(store, request->job, &round->file_cursor, FILES_PER_ROUND, request->out);
+    if (request->out->len == 0 && round->grow)
+        coord_store_grow_job(store, request->job, round->tasks, round->last);
+    coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
+    if (request->status.state == msg_JOB_CANCELLED)
+        g_string_truncate(request->out, 0);
+}
+
+static void on_round(struct coord_request *request)
+{
+    const struct round *round = (const struct round *)request;
+    struct coord_peer *peer = request->peer;
+    struct coord_submission *submission = peer->submission;
+    struct bytes missing = bytes_of(request->out);
+
+    if (!submission)
+        return;
+    submission->file_cursor = round->file_cursor;
+    for (msg_Blob blob; WIRE_LIST_NEXT(&missing, Blob, &blob); submission->n_fetching++)
+        coord_transfer_fetch(peer, peer->job, &blob, on_file, NULL);
+    if (submission->n_fetching) {
+        submission->needs_round = true;
+        return;
+    }
+    if (round->grow) {
+        submission->grow_waits = false;
+        coord_peer_send(peer, WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open));
+    }
+    end_round(peer);
+}
+
+static void start_round(struct coord_peer *peer)
+{
+    struct coord_submission *submission = peer->submission;
+
+    if (submission->in_round || !submission->needs_round)
+        return;
+    submission->in_round = true;
+    submission->needs_round = false;
+
+    struct round *round = coord_request_new(sizeof *round, peer->pool, peer, NULL);
+    round->file_cursor = submission->file_cursor;
+    round->grow = submission->grow_waits;
+    round->tasks = submission->tasks;
+    round->last = submission->closed;
+    coord_request_submit(&round->request, run_round, on_round);
+}
+
+/* ---- Messages */
+
+static void store_values(struct coord_request *request, struct coord_store *store)
+{
+    const struct page *page = (const struct page *)request;
+    coord_store_add_values(store, request->job, &request->message.values, page->first, page->count);
+}
+
+static int add_values(struct coord_peer *peer, const msg_Message *message)
+{
+    struct coord_submission *submission = peer->submission;
+    struct bytes items = message->values.items, traits = message->values.traits;
+    uint32_t axis = message->values.axis - 1;
+    uint64_t count = 0, n_traits = 0;
+
+    if (axis >= (submission->has_grown ? 1 : submission->n_axes))
+        return -EBADMSG;
+    for (struct bytes item; wire_list_next(&items, &item); count++)
+        submission->longest_bytes[axis] = MAX(submission->longest_bytes[axis], item.size);
+    for (msg_Traits each; WIRE_LIST_NEXT(&traits, Traits, &each); n_traits++)
+        if (each.gang)
+            return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool cannot start tasks as a gang.");
+    if (items.size || traits.size || count == 0 || (n_traits && n_traits != count))
+        return -EBADMSG;
+
+    struct page *page = coord_request_new(sizeof *page, peer->pool, peer, message);
+    page->first = submission->counts[axis];
+    page->count = count;
+    submission->counts[axis] += count;
+    coord_request_submit(&page->request, store_values, NULL);
+    return 0;
+}
+
+static void store_inputs(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_add_inputs(store, request->job, request->message.inputs.items);
+}
+
+static int add_inputs(struct coord_peer *peer, const msg_Message *message)
+{
+    struct bytes items = message->inputs.items;
+
+    for (msg_Input input; WIRE_LIST_NEXT(&items, Input, &input);)
+        if (!base_path_is_beneath(input.path) || !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode)) ||
+            input.blob.size > INT64_MAX || (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
+            return -EBADMSG;
+    if (items.size)
+        return -EBADMSG;
+
+    coord_request(peer, message, store_inputs, NULL);
+    peer->submission->needs_round = true;
+    start_round(peer);
+    return 0;
+}
+
+static int grow(struct coord_peer *peer, bool last)
+{
+    struct coord_submission *submission = peer->submission;
+    uint64_t tasks = 1;
+    size_t payload_bytes = 0;
+
+    for (uint32_t axis = 0; axis < submission->n_axes; axis++) {
+        if (__builtin_mul_overflow(tasks, submission->counts[axis], &tasks))
+            tasks = UINT64_MAX;
+        payload_bytes += submission->longest_bytes[axis];
+    }
+    if (tasks > WIRE_MAX_TASKS)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "a job can have at most %lu tasks.\nSplit it.",
+                                 WIRE_MAX_TASKS);
+    if (payload_bytes > WIRE_PAYLOAD_MAX_BYTES)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                                 "one task's values can take at most %zu KiB.\nPut long ones in files.",
+                                 WIRE_PAYLOAD_MAX_BYTES / KIB);
+
+    submission->tasks = tasks;
+    submission->closed = last;
+    submission->has_grown = submission->grow_waits = submission->needs_round = true;
+    start_round(peer);
+    return 0;
+}
+
+int coord_submission_continue(struct coord_peer *peer, const msg_Message *message)
+{
+    if (!peer->submission || peer->submission->closed || peer->submission->grow_waits)
+        return -EBADMSG;
+    if (message->which_body == msg_Message_values_tag)
+        return add_values(peer, message);
+    if (message->which_body == msg_Message_inputs_tag)
+        return add_inputs(peer, message);
+    return grow(peer, message->grow.last);
+}
+
+static void store_abandonment(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_abandon_job(store, request->job);
+    coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
+}
+
+void coord_submission_end(struct coord_peer *peer)
+{
+    g_autofree struct coord_submission *submission = g_steal_pointer(&peer->submission);
+
+    if (submission && (!submission->closed || submission->grow_waits))
+        coord_request(peer, NULL, store_abandonment, NULL);
+}

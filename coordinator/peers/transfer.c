@@ -1,0 +1,109 @@
+/* Files between peers and the store: who may read which, and keeping what arrives. */
+#include <unistd.h>
+
+#include "coordinator/peers/agent.h"
+#include "coordinator/peers/peer.h"
+
+struct lookup {
+    struct coord_request request;
+    struct wire_read *read;
+    const msg_Want *want;
+    bool found;
+    char *path;
+};
+
+struct arrival {
+    struct coord_peer *peer;
+    uint64_t job;
+    msg_Blob blob;
+    char *path; /* NULL for a small file */
+    void (*done)(struct coord_peer *peer, void *context, int error);
+    void *context;
+    int error;
+};
+
+struct keeping {
+    struct coord_request request;
+    struct arrival *arrival;
+};
+
+static void look_up(struct coord_request *request, struct coord_store *store)
+{
+    struct lookup *lookup = (struct lookup *)request;
+    lookup->found = coord_store_find_file(store, lookup->want->job, lookup->want->hash, &lookup->path, request->out);
+}
+
+static void answer(struct coord_request *request)
+{
+    struct lookup *lookup = (struct lookup *)request;
+
+    if (lookup->found && !lookup->path)
+        wire_read_memory(lookup->read, bytes_of(request->out));
+    else
+        wire_read_file(lookup->read, lookup->path);
+    g_free(lookup->path);
+}
+
+void coord_transfer_locate(void *context, struct wire_read *read, const msg_Want *want)
+{
+    struct coord_peer *peer = context;
+
+    if (peer->agent ? !coord_agent_knows_job(peer->agent, want->job) : want->job != peer->job) {
+        wire_read_file(read, NULL);
+        return;
+    }
+
+    /* The server's window bounds these, so they do not count against the peer. */
+    struct lookup *lookup = coord_request_new(sizeof *lookup, peer->pool, NULL, NULL);
+    lookup->read = read;
+    lookup->want = want;
+    coord_request_submit(&lookup->request, look_up, answer);
+}
+
+static void conclude(struct arrival *arrival)
+{
+    arrival->done(arrival->peer, arrival->context, arrival->error);
+    coord_peer_release(arrival->peer);
+    g_free(arrival->path);
+    g_free(arrival);
+}
+
+static void keep(struct coord_request *request, struct coord_store *store)
+{
+    struct arrival *arrival = ((struct keeping *)request)->arrival;
+
+    arrival->error = coord_store_add_file(store, arrival->job, &arrival->blob, arrival->path, bytes_of(request->in));
+    if (arrival->error < 0 && arrival->path)
+        unlink(arrival->path);
+}
+
+static void on_kept(struct coord_request *request)
+{
+    conclude(((struct keeping *)request)->arrival);
+}
+
+static void on_fetched(void *context, int error, struct bytes content)
+{
+    struct arrival *arrival = context;
+
+    arrival->error = error;
+    if (error < 0) {
+        conclude(arrival);
+        return;
+    }
+
+    struct keeping *keeping = coord_request_new(sizeof *keeping, arrival->peer->pool, NULL, NULL);
+    keeping->arrival = arrival;
+    bytes_append(keeping->request.in, content);
+    coord_request_submit(&keeping->request, keep, on_kept);
+}
+
+void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob *blob,
+                          void (*done)(struct coord_peer *peer, void *context, int error), void *context)
+{
+    struct arrival *arrival = g_new(struct arrival, 1);
+    char *path = blob->size > COORD_SMALL_FILE_BYTES ? coord_store_incoming_path(&peer->pool->store) : NULL;
+
+    *arrival = (struct arrival){g_rc_box_acquire(peer), job, *blob, path, done, context};
+    wire_fetch(peer->fetcher, &(struct wire_fetch_order){job, *blob, path, path != NULL, on_fetched, arrival});
+}

@@ -1,0 +1,73 @@
+/* The coordinator's state. The loop owns all of it but the store, which belongs to the store's lane. */
+#pragma once
+
+#include "coordinator/store/store.h"
+#include "sched-core/planner.h"
+#include "wire/net/lane.h"
+#include "wire/net/tls.h"
+
+#define COORD_MAX_AGENTS 8192
+#define COORD_MAX_JOBS 4096
+#define COORD_MAX_JOBS_PER_USER 1000
+#define COORD_MAX_TASKS 262144 /* in the planner's window */
+
+#define COORD_SOCKET_NAME "socket"
+
+/* Hands out the planner's slots, and remembers what stands in each. */
+struct coord_slots {
+    GPtrArray *items;
+    GArray *free; /* of uint32_t */
+};
+
+struct coord_pool {
+    struct wire_loop *loop;
+    bool embedded;
+    SSL_CTX *tls;
+    msg_Ticket ticket; /* the address and pin that tokens carry */
+
+    struct coord_store store;
+    struct wire_lane *store_lane, *disk_lane;
+    size_t store_backlog_bytes;
+    struct wire_timer expiry;
+
+    GQueue strangers, members; /* of coord_peer */
+    bool has_paused_peers;
+    struct wire_timer progress;
+
+    struct sc_planner *planner;
+    struct coord_slots agent_slots, job_slots, task_slots;
+    GHashTable *agents; /* by id: those that are connected or still hold tasks */
+    GHashTable *jobs;   /* by id: those that have not ended */
+    uint64_t last_job, last_serial;
+    uint64_t last_recovering_job; /* agents may still report attempts of jobs up to this one */
+    struct wire_timer plan, recovered;
+};
+
+static inline uint32_t coord_slots_used(const struct coord_slots *slots)
+{
+    return slots->items->len - slots->free->len;
+}
+
+static inline void *coord_slot_item(const struct coord_slots *slots, uint32_t slot)
+{
+    return g_ptr_array_index(slots->items, slot);
+}
+
+static inline uint32_t coord_slot_take(struct coord_slots *slots, void *item)
+{
+    if (slots->free->len == 0) {
+        g_ptr_array_add(slots->items, item);
+        return slots->items->len - 1;
+    }
+
+    uint32_t slot = g_array_index(slots->free, uint32_t, slots->free->len - 1);
+    g_array_set_size(slots->free, slots->free->len - 1);
+    g_ptr_array_index(slots->items, slot) = item;
+    return slot;
+}
+
+static inline void coord_slot_give(struct coord_slots *slots, uint32_t slot)
+{
+    g_ptr_array_index(slots->items, slot) = NULL;
+    g_array_append_val(slots->free, slot);
+}

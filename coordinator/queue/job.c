@@ -1,0 +1,225 @@
+/* Live jobs: keeping their windows full, and running the planner. */
+#include "base/log.h"
+#include "coordinator/peers/agent.h"
+#include "coordinator/queue/queue.h"
+
+/* Ready tasks of one job, and of all jobs together. */
+#define WINDOW_MAX 2048
+#define WINDOW_MIN 8
+#define ALL_WINDOWS 32768
+#define WINDOW_MAX_BYTES MIB
+/* Agents dial again at least once a second; until all can have, their tasks are not given to others. */
+#define RECOVERY_MS 2500
+/* Decisions made before the loop gets a turn. */
+#define PLAN_STEP 4096
+
+struct load {
+    struct coord_request request;
+    uint32_t axes, count;
+    uint64_t next, end;
+    GString *inputs; /* if the job has none yet */
+};
+
+struct coord_job *coord_job_find(const struct coord_pool *pool, uint64_t id)
+{
+    return g_hash_table_lookup(pool->jobs, GSIZE_TO_POINTER(id));
+}
+
+unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user)
+{
+    unsigned count = 0;
+
+    for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
+        const struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
+        count += job && job->user == user;
+    }
+    return count;
+}
+
+void coord_plan_event(struct coord_pool *pool, const struct sc_event *event)
+{
+    sc_planner_apply(pool->planner, event);
+    wire_timer_start(pool->loop, &pool->plan, 0);
+}
+
+/* ---- Windows */
+
+static void read_tasks(struct coord_request *request, struct coord_store *store)
+{
+    struct load *load = (struct load *)request;
+
+    if ((load->inputs && coord_store_get_job_inputs(store, request->job, load->inputs) < 0) ||
+        coord_store_get_tasks(store, request->job, load->axes, &load->next, load->end, load->count, request->out) < 0) {
+        base_log("cancelled job %lu: one of its tasks names more files than a message can list", request->job);
+        coord_store_cancel_job(store, request->job);
+        coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
+    }
+}
+
+static void on_tasks(struct coord_request *request)
+{
+    struct load *load = (struct load *)request;
+    struct coord_job *job = coord_job_find(request->pool, request->job);
+    g_autoptr(GString) inputs = load->inputs;
+
+    if (!job)
+        return;
+    if (inputs)
+        bytes_append(g_string_truncate(job->inputs, 0), bytes_of(inputs));
+    job->has_inputs = true;
+    job->loading = false;
+    job->next_task = load->next;
+    coord_task_add_all(request->pool, bytes_of(request->out));
+    wire_timer_start(request->pool->loop, &request->pool->plan, 0);
+}
+
+static void fill_window(struct coord_job *job)
+{
+    struct coord_pool *pool = job->pool;
+    uint32_t window = CLAMP(ALL_WINDOWS / coord_slots_used(&pool->job_slots), WINDOW_MIN, WINDOW_MAX);
+
+    /* Half of the slots stay free for loads under way and for what agents report. */
+    if (job->loading || job->next_task >= job->status.tasks || job->n_ready > window / 2 ||
+        job->ready_bytes > WINDOW_MAX_BYTES || coord_slots_used(&pool->task_slots) > COORD_MAX_TASKS / 2)
+        return;
+
+    struct load *load = coord_request_new(sizeof *load, pool, NULL, NULL);
+    load->request.job = job->status.id;
+    load->axes = job->spec.axes;
+    load->count = window - job->n_ready;
+    load->next = job->next_task;
+    load->end = job->status.tasks;
+    load->inputs = job->has_inputs ? NULL : g_string_new(NULL);
+    job->loading = true;
+    coord_request_submit(&load->request, read_tasks, on_tasks);
+}
+
+static void run_planner(void *context)
+{
+    struct coord_pool *pool = context;
+    struct sc_action action;
+    int n_actions = 0;
+
+    for (; n_actions < PLAN_STEP && sc_planner_next(pool->planner, &action); n_actions++)
+        coord_task_carry_out(pool, &action);
+    if (n_actions == PLAN_STEP)
+        wire_timer_start(pool->loop, &pool->plan, 1);
+
+    for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
+        struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
+        if (job && job->status.id > pool->last_recovering_job)
+            fill_window(job);
+    }
+}
+
+/* ---- Coming and going */
+
+void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)
+{
+    struct coord_job *job = g_new(struct coord_job, 1);
+
+    *job = (struct coord_job){
+        .pool = pool,
+        .status = *status,
+        .user = user,
+        .slot = coord_slot_take(&pool->job_slots, job),
+        .encoded_spec = g_string_new(NULL),
+        .inputs = g_string_new(NULL),
+        .tasks = g_hash_table_new_full(NULL, NULL, NULL, coord_task_free),
+    };
+    wire_encode(job->encoded_spec, &msg_JobSpec_msg, spec);
+    WIRE_DECODE(bytes_of(job->encoded_spec), JobSpec, &job->spec);
+    coord_result_init(job);
+    g_hash_table_insert(pool->jobs, GSIZE_TO_POINTER(status->id), job);
+    coord_plan_event(pool, &(struct sc_event){SC_JOB_OPEN, .job = job->slot, .job_is = {user, spec->max_running}});
+}
+
+static void remove_job(struct coord_job *job)
+{
+    struct coord_pool *pool = job->pool;
+
+    g_hash_table_unref(job->tasks);
+    for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++)
+        if (coord_slot_item(&pool->agent_slots, slot))
+            coord_agent_release_job(coord_slot_item(&pool->agent_slots, slot), job->status.id);
+    coord_plan_event(pool, &(struct sc_event){SC_JOB_CLOSE, .job = job->slot});
+    coord_slot_give(&pool->job_slots, job->slot);
+    g_hash_table_remove(pool->jobs, GSIZE_TO_POINTER(job->status.id));
+    wire_timer_stop(&job->commit);
+    g_array_unref(job->receipts);
+    buffer_free(job->results);
+    buffer_free(job->inputs);
+    buffer_free(job->encoded_spec);
+    g_free(job);
+}
+
+void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
+{
+    struct coord_job *job = coord_job_find(pool, status->id);
+    if (!job)
+        return;
+
+    uint64_t cursor = MAX(job->status.cursor, status->cursor);
+    job->status = *status;
+    job->status.cursor = cursor;
+    job->status.has_spec = false;
+    job->status.failures.size = 0;
+    if (coord_state_is_final(status->state))
+        remove_job(job);
+    wire_timer_start(pool->loop, &pool->plan, 0);
+    coord_delivery_wake(pool, status->id);
+}
+
+msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status)
+{
+    const struct coord_job *job = coord_job_find(pool, status->id);
+    msg_Plan plan = {.has_status = true, .status = *status};
+
+    if (!job || status->state != msg_JOB_RUNNING)
+        return plan;
+
+    uint64_t left = status->tasks - status->done - status->failed;
+    struct sc_prospect prospect = sc_planner_prospect(pool->planner, job->slot, left);
+    plan.status.running = prospect.running;
+    if (!prospect.running && !job->n_ending)
+        plan.status.state = msg_JOB_WAITING;
+    plan.agents = prospect.agents;
+    plan.cores = prospect.free_cores;
+    plan.left_s = prospect.left_s;
+    return plan;
+}
+
+static void recover_job(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)
+{
+    struct coord_pool *pool = context;
+
+    coord_job_add(pool, user, spec, status);
+    /* Agents that report attempts are briefed before any window is loaded. */
+    struct coord_job *job = coord_job_find(pool, status->id);
+    job->has_inputs = coord_store_get_job_inputs(&pool->store, status->id, job->inputs) == 0;
+}
+
+static void end_recovery(void *context)
+{
+    struct coord_pool *pool = context;
+    pool->last_recovering_job = 0;
+    run_planner(pool);
+}
+
+void coord_queue_init(struct coord_pool *pool)
+{
+    struct sc_planner_limits limits = {COORD_MAX_AGENTS, COORD_MAX_JOBS, COORD_MAX_TASKS};
+    struct coord_slots *all_slots[] = {&pool->agent_slots, &pool->job_slots, &pool->task_slots};
+
+    pool->planner = sc_planner_init(g_malloc(sc_planner_bytes(limits)), limits);
+    for (size_t i = 0; i < G_N_ELEMENTS(all_slots); i++)
+        *all_slots[i] = (struct coord_slots){g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
+    pool->agents = g_hash_table_new(NULL, NULL);
+    pool->jobs = g_hash_table_new(NULL, NULL);
+    pool->plan = (struct wire_timer){run_planner, pool};
+    pool->recovered = (struct wire_timer){end_recovery, pool};
+    pool->last_job = pool->last_recovering_job = coord_store_last_job(&pool->store);
+    pool->last_serial = pool->store.epoch << 40;
+    coord_store_visit_unfinished(&pool->store, recover_job, pool);
+    wire_timer_start(pool->loop, &pool->recovered, RECOVERY_MS);
+}

@@ -1,0 +1,96 @@
+/* The jobs that have not ended, the window of their tasks that the planner sees, and results on their way
+ * to the store. The store has the last word: these follow what it has committed. */
+#pragma once
+
+#include "coordinator/pool.h"
+
+struct coord_agent;
+
+struct coord_job {
+    struct coord_pool *pool;
+    msg_JobStatus status; /* counts only */
+    uint32_t user, slot;
+    msg_JobSpec spec; /* points into `encoded_spec` */
+    GString *encoded_spec;
+    GString *inputs; /* that every task needs */
+
+    GHashTable *tasks; /* the window, by number */
+    uint32_t n_ready;
+    size_t ready_bytes;
+    uint64_t next_task; /* the first number that the window has not reached */
+    bool loading, has_inputs;
+
+    GString *results;  /* not yet handed to the store */
+    GArray *receipts;  /* of the same results */
+    uint64_t n_ending; /* tasks whose results are here or with the store, uncommitted */
+    struct wire_timer commit;
+};
+
+enum coord_task_state {
+    COORD_TASK_READY,
+    COORD_TASK_HELD,
+    COORD_TASK_ENDING, /* has a result, and has left the planner */
+};
+
+struct coord_task {
+    struct coord_job *job;
+    uint32_t slot;
+    enum coord_task_state state;
+    struct coord_agent *agent; /* while held */
+    GList node;                /* in that agent's tasks */
+    unsigned n_host_faults;
+    msg_Task task; /* with its latest attempt; points into `encoded` */
+    size_t encoded_size;
+    uint8_t encoded[];
+};
+
+/* ---- job.c */
+
+/* Sets up the planner and takes up the jobs that the store holds. Call it before the store's lane starts. */
+void coord_queue_init(struct coord_pool *pool);
+
+void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status);
+struct coord_job *coord_job_find(const struct coord_pool *pool, uint64_t id);
+unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user);
+
+/* Takes over a committed status; a job that has ended is stopped everywhere and freed. */
+void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status);
+
+/* A status, with what only the planner knows. */
+msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status);
+
+/* Tells the planner, and has its actions carried out when the events in hand have been handled. */
+void coord_plan_event(struct coord_pool *pool, const struct sc_event *event);
+
+/* ---- task.c */
+
+/* Adds each Task of the list that is not in the window yet, as ready. */
+void coord_task_add_all(struct coord_pool *pool, struct bytes tasks);
+struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Attempt *attempt);
+void coord_task_free(void *task);
+
+void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *action);
+
+/* Whether this coordinator, now or before a restart, gave the attempt to that agent. Safe on any thread. */
+bool coord_attempt_is_genuine(const struct coord_pool *pool, uint32_t agent_id, const msg_Attempt *attempt);
+
+/* Lets an agent go on with an attempt that it reports. NULL if it should give the attempt up. */
+struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt *attempt);
+
+/* Makes a held or ending task ready again. */
+void coord_task_put_back(struct coord_task *task);
+
+/* Its agent has vanished or forgotten it: as above, unless it must not run twice. */
+void coord_task_lose(struct coord_task *task);
+
+/* The task has a result. */
+void coord_task_end(struct coord_task *task, float run_s);
+
+/* ---- result.c */
+
+void coord_result_init(struct coord_job *job);
+int coord_result_take_all(struct coord_agent *agent, struct bytes results);
+
+/* Ends a task with a failure of fallow's own making. */
+void coord_result_fail(struct coord_task *task, const char *reason);
+void coord_result_commit_all(struct coord_pool *pool);

@@ -1,0 +1,197 @@
+/* From an agent's result to a committed one. Results are gathered and committed together; only then is the
+ * agent told that it may forget them. */
+#include "base/log.h"
+#include "base/text.h"
+#include "coordinator/peers/agent.h"
+#include "coordinator/queue/queue.h"
+
+/* A result waits this long for others to share its disk sync. A job's last result does not wait. */
+#define COMMIT_DELAY_MS 100
+#define COMMIT_BYTES (512 * KIB)
+#define MAX_HOST_FAULTS 3
+#define SHOWN_PAYLOAD_BYTES KIB
+
+struct receipt {
+    msg_Attempt attempt;
+    uint32_t agent_id;
+};
+
+struct commit {
+    struct coord_request request;
+    GArray *receipts;
+    uint64_t cursor;
+};
+
+/* A result whose output is still on its way from the agent. */
+struct collection {
+    msg_Result result;
+    GString *detail;
+};
+
+/* ---- Committing */
+
+static void store_results(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_add_results(store, request->job, bytes_of(request->in));
+    coord_store_set_delivered(store, request->job, ((struct commit *)request)->cursor, false);
+    coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
+}
+
+static void on_committed(struct coord_request *request)
+{
+    g_autoptr(GArray) receipts = ((struct commit *)request)->receipts;
+    const struct coord_job *job = coord_job_find(request->pool, request->job);
+
+    /* A job that has ended has been released whole. */
+    for (guint i = 0; job && i < receipts->len; i++) {
+        const struct receipt *receipt = &g_array_index(receipts, struct receipt, i);
+        struct coord_agent *agent = coord_agent_find(request->pool, receipt->agent_id);
+        if (agent)
+            coord_agent_release(agent, &receipt->attempt);
+        g_hash_table_remove(job->tasks, GSIZE_TO_POINTER(receipt->attempt.task));
+    }
+}
+
+static void commit_results(void *context)
+{
+    struct coord_job *job = context;
+
+    if (job->receipts->len == 0)
+        return;
+
+    struct commit *commit = coord_request_new(sizeof *commit, job->pool, NULL, NULL);
+    commit->request.job = job->status.id;
+    commit->cursor = job->status.cursor;
+    commit->receipts = job->receipts;
+    bytes_append(commit->request.in, bytes_of(job->results));
+    coord_request_submit(&commit->request, store_results, on_committed);
+    g_string_truncate(job->results, 0);
+    job->receipts = g_array_new(FALSE, FALSE, sizeof(struct receipt));
+}
+
+void coord_result_init(struct coord_job *job)
+{
+    job->results = g_string_new(NULL);
+    job->receipts = g_array_new(FALSE, FALSE, sizeof(struct receipt));
+    job->commit = (struct wire_timer){commit_results, job};
+}
+
+void coord_result_commit_all(struct coord_pool *pool)
+{
+    for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++)
+        if (coord_slot_item(&pool->job_slots, slot))
+            commit_results(coord_slot_item(&pool->job_slots, slot));
+}
+
+/* `task` is ending, and `agent` may be NULL. */
+static void gather(struct coord_task *task, const struct coord_member *agent, msg_Result result)
+{
+    struct coord_job *job = task->job;
+    struct receipt receipt = {result.attempt, agent ? agent->id : 0};
+    bool failed = wire_result_failed(&result);
+
+    g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
+    result.attempt.proof = 0;
+    result.payload = bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
+    WIRE_LIST_ADD(job->results, Result, &result);
+    g_array_append_val(job->receipts, receipt);
+
+    bool last = job->status.done + job->status.failed + job->n_ending >= job->status.tasks;
+    wire_timer_start(job->pool->loop, &job->commit, last || job->results->len >= COMMIT_BYTES ? 0 : COMMIT_DELAY_MS);
+}
+
+void coord_result_fail(struct coord_task *task, const char *reason)
+{
+    coord_task_end(task, 0);
+    gather(task, NULL,
+           (msg_Result){true, task->task.attempt, msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
+}
+
+/* ---- Taking */
+
+/* The task is not to blame, so it runs again; but one that no desktop can carry must end. */
+static void take_host_fault(struct coord_task *task, const char *agent_name, const char *cause)
+{
+    g_autofree char *reason = g_strdup_printf("%s could not run it: %s", agent_name, cause);
+
+    base_log("job %lu, task %lu: %s", task->job->status.id, task->task.attempt.task + 1, reason);
+    if (task->job->spec.in_place || ++task->n_host_faults >= MAX_HOST_FAULTS)
+        coord_result_fail(task, reason);
+    else
+        coord_task_put_back(task);
+}
+
+static void on_output(struct coord_peer *peer, void *context, int error)
+{
+    g_autofree struct collection *collection = context;
+    g_autoptr(GString) detail = collection->detail;
+    const msg_Attempt *attempt = &collection->result.attempt;
+    struct coord_task *task = coord_task_find(peer->pool, attempt);
+    struct coord_agent *agent = coord_agent_find(peer->pool, peer->who.id);
+
+    if (!task)
+        return;
+    collection->result.detail = bytes_of(detail);
+    if (error == 0) {
+        gather(task, &peer->who, collection->result);
+    } else if (error == -ECANCELED && agent && !agent->peer) {
+        /* The link is down: the agent has until its lease ends to offer the result again. */
+        coord_task_put_back(task);
+        coord_task_adopt(agent, attempt);
+    } else {
+        g_autofree char *cause = g_strdup_printf("its output was lost: %s", wire_fetch_explain(error));
+        if (agent)
+            coord_agent_release(agent, attempt);
+        take_host_fault(task, peer->who.name, cause);
+    }
+}
+
+static void take_finished(struct coord_agent *agent, struct coord_task *task, const msg_Result *result)
+{
+    /* The first result wins, even from an attempt that had been given up for lost. */
+    if (task->agent && task->task.attempt.serial != result->attempt.serial)
+        coord_agent_release(task->agent, &task->task.attempt);
+    task->task.attempt = result->attempt;
+    coord_task_end(task, result->run_s);
+    if (!result->has_stored) {
+        gather(task, &agent->who, *result);
+        return;
+    }
+
+    struct collection *collection = g_new(struct collection, 1);
+    *collection = (struct collection){*result, bytes_copy(result->detail)};
+    coord_transfer_fetch(agent->peer, result->attempt.job, &result->stored, on_output, collection);
+}
+
+static void take(struct coord_agent *agent, const msg_Result *result)
+{
+    struct coord_task *task = coord_task_find(agent->pool, &result->attempt);
+    bool is_latest = task && task->task.attempt.serial == result->attempt.serial;
+    bool is_held = is_latest && task->state == COORD_TASK_HELD;
+
+    if (result->outcome == msg_OUTCOME_RETURNED) {
+        if (is_held)
+            coord_task_put_back(task);
+    } else if (result->outcome == msg_OUTCOME_HOST_FAULT) {
+        g_autofree char *cause = base_text_printable(result->detail);
+        if (is_held)
+            take_host_fault(task, agent->who.name, cause);
+    } else if (task && task->state != COORD_TASK_ENDING) {
+        take_finished(agent, task, result);
+    } else if (!is_latest) {
+        coord_agent_release(agent, &result->attempt);
+    }
+}
+
+int coord_result_take_all(struct coord_agent *agent, struct bytes results)
+{
+    for (msg_Result result; WIRE_LIST_NEXT(&results, Result, &result);) {
+        if (!coord_attempt_is_genuine(agent->pool, agent->who.id, &result.attempt) ||
+            (uint32_t)result.outcome > _msg_Outcome_MAX || result.detail.size > WIRE_DETAIL_MAX_BYTES ||
+            result.output.size > (result.has_stored ? 0 : WIRE_INLINE_OUTPUT_MAX_BYTES) ||
+            result.stored.size > INT64_MAX)
+            return -EBADMSG;
+        take(agent, &result);
+    }
+    return results.size ? -EBADMSG : 0;
+}

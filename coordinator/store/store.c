@@ -1,0 +1,100 @@
+#include "coordinator/store/store.h"
+
+#include "wire/net/tls.h"
+
+/* job.state holds a JobState, member.role a Role; blobs named after a message hold it encoded. */
+static const char *const migrations[] = {
+    "CREATE TABLE pool (id INTEGER NOT NULL, secret BLOB NOT NULL, epoch INTEGER NOT NULL);"
+
+    "CREATE TABLE user (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE);"
+    "CREATE TABLE invitation (hash BLOB PRIMARY KEY, role INTEGER NOT NULL, name TEXT NOT NULL,"
+    "  user INTEGER REFERENCES user, uses_left INTEGER NOT NULL, expires_unix_s REAL NOT NULL);"
+    "CREATE TABLE member (id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE,"
+    "  role INTEGER NOT NULL, name TEXT NOT NULL, user INTEGER REFERENCES user,"
+    "  joined_unix_s REAL NOT NULL DEFAULT (unixepoch()), facts BLOB);"
+
+    "CREATE TABLE job (id INTEGER PRIMARY KEY AUTOINCREMENT, user INTEGER NOT NULL REFERENCES user,"
+    "  state INTEGER NOT NULL, keep_order INTEGER NOT NULL, in_place INTEGER NOT NULL,"
+    "  open INTEGER NOT NULL DEFAULT 1, cut_short INTEGER NOT NULL DEFAULT 0,"
+    "  tasks INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0,"
+    "  cursor INTEGER NOT NULL DEFAULT 0, created_unix_s REAL NOT NULL, finished_unix_s REAL,"
+    "  collected_unix_s REAL);"
+    "CREATE INDEX job_by_user ON job (user);"
+    "CREATE TABLE job_spec (job INTEGER PRIMARY KEY REFERENCES job ON DELETE CASCADE, spec BLOB NOT NULL);"
+
+    /* A waiting task has no row: it is a number, whose digits pick one item from each axis. */
+    "CREATE TABLE axis_page (job INTEGER NOT NULL, axis INTEGER NOT NULL, first INTEGER NOT NULL,"
+    "  count INTEGER NOT NULL, items BLOB NOT NULL, traits BLOB NOT NULL, PRIMARY KEY (job, axis, first));"
+    "CREATE TABLE input (job INTEGER NOT NULL, axis INTEGER NOT NULL, key INTEGER NOT NULL,"
+    "  input BLOB NOT NULL);"
+    "CREATE INDEX input_by_key ON input (job, axis, key);"
+
+    /* `place` is the result's place in the order of delivery. */
+    "CREATE TABLE result (job INTEGER NOT NULL, task INTEGER NOT NULL, place INTEGER NOT NULL,"
+    "  failed INTEGER NOT NULL, result BLOB NOT NULL, PRIMARY KEY (job, task));"
+    "CREATE INDEX result_by_place ON result (job, place);"
+    "CREATE INDEX result_failed ON result (job, task) WHERE failed;"
+
+    /* `content` is NULL for a large file, which is files/USER/HASH. */
+    "CREATE TABLE file (user INTEGER NOT NULL REFERENCES user, hash BLOB NOT NULL, size INTEGER NOT NULL,"
+    "  content BLOB, PRIMARY KEY (user, hash));"
+    "CREATE TABLE job_file (job INTEGER NOT NULL, user INTEGER NOT NULL, hash BLOB NOT NULL,"
+    "  size INTEGER NOT NULL, PRIMARY KEY (user, hash, job));"
+    "CREATE INDEX job_file_by_job ON job_file (job)",
+    NULL,
+};
+
+static void start_epoch(struct coord_store *store)
+{
+    wire_random(&store->pool_id, sizeof store->pool_id);
+    wire_random(store->secret, sizeof store->secret);
+    SQL_RUN(store->sql, "INSERT INTO pool SELECT ?, ?, 0 WHERE NOT EXISTS (SELECT 1 FROM pool)",
+            SQL_INT(store->pool_id), SQL_BLOB(bytes_at(store->secret, sizeof store->secret)));
+    SQL_RUN(store->sql, "UPDATE pool SET epoch = epoch + 1");
+
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql, "SELECT id, epoch, secret FROM pool");
+    base_sql_row(row);
+    store->pool_id = base_sql_uint(row, 0);
+    store->epoch = base_sql_uint(row, 1);
+    struct bytes secret = base_sql_bytes(row, 2);
+    memcpy(store->secret, secret.data, MIN(secret.size, sizeof store->secret));
+}
+
+static void recover_jobs(struct coord_store *store)
+{
+    uint64_t job;
+
+    /* No submitter survives a restart, and nothing tells which tasks of a job in place had begun. */
+    while ((job = SQL_NUMBER(store->sql, "SELECT id FROM job WHERE open")))
+        coord_store_abandon_job(store, job);
+    while ((job = SQL_NUMBER(store->sql, "SELECT id FROM job WHERE in_place AND finished_unix_s IS NULL")))
+        coord_store_cancel_job(store, job);
+}
+
+int coord_store_open(struct coord_store *store, const char *folder, char **out_why)
+{
+    g_autofree char *path = g_build_filename(folder, "pool.db", NULL);
+    int error = base_sql_open(path, migrations, &store->sql, out_why);
+    if (error < 0)
+        return error;
+
+    store->folder = g_strdup(folder);
+    coord_store_open_files(store);
+    coord_store_begin(store);
+    start_epoch(store);
+    recover_jobs(store);
+    coord_store_commit(store);
+    return 0;
+}
+
+void coord_store_begin(void *store)
+{
+    SQL_RUN(((struct coord_store *)store)->sql, "BEGIN");
+}
+
+void coord_store_commit(void *store)
+{
+    coord_store_sync_files(store);
+    SQL_RUN(((struct coord_store *)store)->sql, "COMMIT");
+    coord_store_remove_files(store);
+}

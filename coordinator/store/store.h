@@ -1,0 +1,147 @@
+/* Everything durable: one SQLite database, and large files beside it. All SQL lives in this folder.
+ *
+ * After start-up these functions run only on the store's lane, between coord_store_begin() and
+ * coord_store_commit(). Lists are those of wire/format/message.h. */
+#pragma once
+
+#include "base/sql.h"
+#include "wire/format/message.h"
+
+/* Files up to this size live in the database, where they share its commits. */
+#define COORD_SMALL_FILE_BYTES (64 * KIB)
+
+struct coord_store {
+    struct base_sql *sql;
+    char *folder;
+    /* Fixed once open, so the loop may read them. */
+    uint64_t pool_id;
+    uint64_t epoch; /* counts the coordinator's starts */
+    uint8_t secret[WIRE_SECRET_BYTES];
+    /* Of the transaction in hand. */
+    GHashTable *folders_to_sync;
+    GArray *files_to_remove;
+};
+
+/* Someone who has proved a credential. */
+struct coord_member {
+    uint32_t id;
+    uint32_t user; /* whose jobs these are; for an agent, whose alone it takes, or 0 */
+    msg_Role role;
+    char name[WIRE_NAME_BYTES];
+};
+
+/* ---- store.c */
+
+/* Opens the store in `folder`, whose lock the caller holds, and settles what the last run left undone. */
+int coord_store_open(struct coord_store *store, const char *folder, char **out_why);
+void coord_store_begin(void *store);
+void coord_store_commit(void *store);
+
+/* ---- members.c */
+
+void coord_store_invite(struct coord_store *store, const msg_Invite *invite, struct bytes secret);
+
+/* Finds a credential, or enrols it against an invitation. -EACCES with the reason otherwise. */
+int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member,
+                      char **out_why);
+
+/* The embedded pool's one user or one agent. */
+void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member);
+
+void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_Facts *facts);
+
+/* Appends an AgentOffer for each agent that `who` may use, as last seen. */
+void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list);
+
+/* ---- jobs.c */
+
+uint64_t coord_store_last_job(struct coord_store *store);
+void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec);
+
+/* Sets the number of tasks, unless the job has ended. */
+void coord_store_grow_job(struct coord_store *store, uint64_t job, uint64_t tasks, bool last);
+
+/* The submitter has gone: an open job gains no more tasks, and one that was never accepted is cancelled. */
+void coord_store_abandon_job(struct coord_store *store, uint64_t job);
+void coord_store_cancel_job(struct coord_store *store, uint64_t job);
+
+/* Ends the job if all its tasks have results. */
+void coord_store_settle_job(struct coord_store *store, uint64_t job);
+
+/* The job that `who` means by `job` (0: their latest), or 0 if they may see none such. */
+uint64_t coord_store_find_job(struct coord_store *store, const struct coord_member *who, uint64_t job,
+                              bool own_only);
+
+enum coord_detail {
+    COORD_COUNTS,
+    COORD_COMMAND,  /* and the spec */
+    COORD_FAILURES, /* and the first failures */
+};
+
+/* *out_status points into `storage`. */
+void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_detail detail, GString *storage,
+                            msg_JobStatus *out_status);
+void coord_store_list_jobs(struct coord_store *store, const struct coord_member *who, GString *out_list);
+
+typedef void coord_job_visitor(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status);
+void coord_store_visit_unfinished(struct coord_store *store, coord_job_visitor *visit, void *context);
+
+/* Deletes a bounded part of what has outlived `retention_s`. True if there may be more. */
+bool coord_store_expire(struct coord_store *store, double retention_s);
+
+static inline bool coord_state_is_final(msg_JobState state)
+{
+    return state >= msg_JOB_DONE;
+}
+
+/* ---- tasks.c */
+
+void coord_store_add_values(struct coord_store *store, uint64_t job, const msg_Values *values, uint64_t first,
+                            uint64_t count);
+void coord_store_add_inputs(struct coord_store *store, uint64_t job, struct bytes inputs);
+
+/* Appends the inputs that every task of the job needs. -E2BIG past WIRE_INPUT_LIST_MAX_BYTES. */
+int coord_store_get_job_inputs(struct coord_store *store, uint64_t job, GString *out_list);
+
+/* Appends a Task for each number from *next to `end` that has no result, up to `max_count` of them or
+ * about a mebibyte, and advances *next. -E2BIG as above. */
+int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next, uint64_t end,
+                          uint32_t max_count, GString *out_list);
+
+/* ---- results.c */
+
+/* Keeps the first result of each task of a running job, and ignores any other. */
+void coord_store_add_results(struct coord_store *store, uint64_t job, struct bytes results);
+
+/* Appends the results that are next in the job's order, and advances *cursor. */
+void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *cursor, GString *out_list);
+void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *out_list);
+void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all);
+
+/* ---- files.c */
+
+/* Notes that a job uses a file, whether or not it has arrived. */
+void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob);
+
+/* Appends a Blob for up to `max_count` files that the job uses and its user lacks. *cursor starts at 0. */
+void coord_store_get_missing(struct coord_store *store, uint64_t job, uint64_t *cursor, uint32_t max_count,
+                             GString *out_list);
+
+/* A new path at which a large file can arrive. Safe on the loop. */
+char *coord_store_incoming_path(const struct coord_store *store);
+
+/* Keeps a verified file for the job's user: from `path`, or else `content`. */
+int coord_store_add_file(struct coord_store *store, uint64_t job, const msg_Blob *blob, const char *path,
+                         struct bytes content);
+
+/* Finds a file that the job uses: gives its path, or else appends its content. False if there is none. */
+bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES],
+                           char **out_path, GString *out_content);
+
+/* Lets go of up to `max_count` of a job's files, and returns how many. */
+int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t max_count);
+
+/* The file system's part of a commit: before it, and after it. */
+void coord_store_sync_files(struct coord_store *store);
+void coord_store_remove_files(struct coord_store *store);
+void coord_store_open_files(struct coord_store *store);
