@@ -1,0 +1,14 @@
+add_executable(fallow-agentd
+  main.c state.c
+  keeper/cgroup.c keeper/gate.c keeper/keeper.c keeper/spawn.c keeper/watch.c
+  meter/meter.c meter/probe.c meter/stat.c
+  worker/attempt.c worker/cache.c worker/cell.c worker/facts.c worker/owner.c worker/spool.c worker/uplink.c
+  worker/worker.c)
+target_link_libraries(fallow-agentd PRIVATE probe sched_core wire)
+
+# A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
+add_executable(fallow-cell
+  cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c cell/process.c cell/tree.c)
+target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
+
+install(TARGETS fallow-agentd fallow-cell)

@@ -6,6 +6,9 @@
 /* Where this machine's shared agents answer their owner. */
 #define BASE_RUN_DIR "/run/fallow"
 
+/* In a coordinator's state folder: where it answers its own user. */
+#define BASE_SOCKET_NAME "socket"
+
 /* `name` in the user's configuration or state folder: $FALLOW_HOME if set, else the XDG one. */
 char *base_path_config(const char *name);
 char *base_path_state(const char *name);

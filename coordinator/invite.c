@@ -49,7 +49,7 @@ static msg_Role role_named(const char *name)
 
 static msg_Ticket ask(const char *state, const msg_Invite *invite)
 {
-    g_autofree char *relative = g_build_filename(state, COORD_SOCKET_NAME, NULL);
+    g_autofree char *relative = g_build_filename(state, BASE_SOCKET_NAME, NULL);
     g_autofree char *path = g_canonicalize_filename(relative, NULL);
     g_autofree char *why = NULL;
     AUTO_CLOSE int fd = -ENOENT;

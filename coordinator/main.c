@@ -160,7 +160,7 @@ int main(int argc, char **argv)
     struct options options = parse_options(argc, argv);
     g_autofree char *state =
         options.state ? g_canonicalize_filename(options.state, NULL) : base_path_daemon_state("coordinator");
-    g_autofree char *socket_path = g_build_filename(state, COORD_SOCKET_NAME, NULL);
+    g_autofree char *socket_path = g_build_filename(state, BASE_SOCKET_NAME, NULL);
     g_autofree char *why = NULL;
 
     umask(0077);

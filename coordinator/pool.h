@@ -11,8 +11,6 @@
 #define COORD_MAX_JOBS_PER_USER 1000
 #define COORD_MAX_TASKS 262144 /* in the planner's window */
 
-#define COORD_SOCKET_NAME "socket"
-
 /* Hands out the planner's slots, and remembers what stands in each. */
 struct coord_slots {
     GPtrArray *items;

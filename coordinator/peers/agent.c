@@ -17,6 +17,17 @@ bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job)
     return g_hash_table_contains(agent->briefed, GSIZE_TO_POINTER(job));
 }
 
+uint32_t coord_agent_most_cores(const struct coord_pool *pool)
+{
+    uint32_t cores = pool->embedded ? g_get_num_processors() : 0;
+
+    for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++) {
+        const struct coord_agent *agent = coord_slot_item(&pool->agent_slots, slot);
+        cores = MAX(cores, agent ? agent->facts.cores : 0);
+    }
+    return cores;
+}
+
 /* ---- Sending */
 
 static void flush(void *context)

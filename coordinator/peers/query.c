@@ -47,7 +47,9 @@ static void send_jobs(struct coord_request *request)
 
 static void get_status(struct coord_request *request, struct coord_store *store)
 {
-    if (!coord_request_find_job(request, request->message.query.job, false))
+    uint64_t named = request->message.query.job;
+
+    if (!coord_request_find_job(request, named ? named : request->job, false))
         return;
     if (request->message.query.kind == msg_QUERY_CANCEL)
         coord_store_cancel_job(store, request->job);

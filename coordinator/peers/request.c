@@ -59,17 +59,13 @@ void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer 
 
     request->work = (struct wire_work){run, finish};
     request->pool = pool;
-    request->in = g_string_new(NULL);
+    request->in = message ? wire_message_copy(message, &request->message) : g_string_new(NULL);
     request->out = g_string_new(NULL);
     request->fault = msg_FAULT_REQUEST;
     if (peer) {
         request->peer = g_rc_box_acquire(peer);
         request->who = peer->who;
         request->job = peer->job;
-    }
-    if (message) {
-        wire_encode(request->in, &msg_Message_msg, message);
-        WIRE_DECODE(bytes_of(request->in), Message, &request->message);
     }
     return request;
 }

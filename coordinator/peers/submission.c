@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/paths.h"
-#include "coordinator/peers/peer.h"
+#include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 
 #define FILES_PER_ROUND 2048
@@ -70,6 +70,12 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
                                  "too many jobs are unfinished: the limits are %d for you and %d for the pool.\n"
                                  "Wait for some, or give one job many tasks.",
                                  COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
+
+    uint32_t most_cores = coord_agent_most_cores(pool);
+    if (most_cores && spec->shape.cores > most_cores)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                                 "a task needs %u cores, and the largest machine offers %u.\nLower --cores.",
+                                 spec->shape.cores, most_cores);
 
     peer->job = ++pool->last_job;
     peer->submission = g_new0(struct coord_submission, 1);

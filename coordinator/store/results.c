@@ -2,7 +2,9 @@
 #include "base/clock.h"
 #include "coordinator/store/store.h"
 
+/* A batch ends once its results, or the files that hold their large outputs, reach these sizes. */
 #define DELIVERY_BYTES MIB
+#define DELIVERY_STORED_BYTES (64 * MIB)
 #define MAX_SHOWN_FAILURES 20
 
 void coord_store_add_results(struct coord_store *store, uint64_t job, struct bytes results)
@@ -33,10 +35,14 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
     AUTO_RESET sqlite3_stmt *row =
         SQL_QUERY(store->sql, "SELECT place, result FROM result WHERE job = ? AND place >= ? ORDER BY place",
                   SQL_INT(job), SQL_INT(*cursor));
+    uint64_t stored_bytes = 0;
 
     /* A gap is a task that is still to finish, unless the job was cancelled. */
-    while (out_list->len < DELIVERY_BYTES && base_sql_row(row) && (ended || base_sql_uint(row, 0) == *cursor)) {
+    while (out_list->len < DELIVERY_BYTES && stored_bytes < DELIVERY_STORED_BYTES && base_sql_row(row) &&
+           (ended || base_sql_uint(row, 0) == *cursor)) {
+        msg_Result result;
         *cursor = base_sql_uint(row, 0) + 1;
+        stored_bytes += WIRE_DECODE(base_sql_bytes(row, 1), Result, &result) ? result.stored.size : 0;
         wire_list_add(out_list, base_sql_bytes(row, 1));
     }
 }

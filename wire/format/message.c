@@ -154,6 +154,15 @@ int wire_frame_read(int fd, GString *storage, msg_Message *out_message)
     return WIRE_DECODE(bytes_of(storage), Message, out_message) ? 0 : -EBADMSG;
 }
 
+GString *wire_message_copy(const msg_Message *message, msg_Message *out_copy)
+{
+    GString *storage = g_string_new(NULL);
+
+    wire_encode(storage, &msg_Message_msg, message);
+    WIRE_DECODE(bytes_of(storage), Message, out_copy);
+    return storage;
+}
+
 struct wire_hex wire_hex_of(const uint8_t hash[WIRE_HASH_BYTES])
 {
     static const char digits[] = "0123456789abcdef";

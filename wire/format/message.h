@@ -64,6 +64,19 @@ int wire_frame_next(struct bytes *stream, size_t max_bytes, msg_Message *out_mes
 int wire_frame_write(int fd, const msg_Message *message);
 int wire_frame_read(int fd, GString *storage, msg_Message *out_message);
 
+/* Copies a message: *out_copy points into the new buffer that is returned. */
+GString *wire_message_copy(const msg_Message *message, msg_Message *out_copy);
+
+/* Takes the first column off a command task's payload. */
+static inline bool wire_payload_next(struct bytes *payload, struct bytes *out_value)
+{
+    if (payload->size == 0)
+        return false;
+    *out_value = bytes_at(payload->data, strnlen((const char *)payload->data, payload->size));
+    *payload = bytes_after(*payload, MIN(out_value->size + 1, payload->size));
+    return true;
+}
+
 static inline bool wire_result_failed(const msg_Result *result)
 {
     return result->outcome != msg_OUTCOME_EXITED || result->status != 0;

@@ -80,12 +80,10 @@ static void for_each_value(const struct wire_placeholder *placeholder, struct wi
         return;
     }
 
-    struct bytes rest = values.payload;
-    for (int column = 1; rest.size; column++) {
-        struct bytes value = bytes_at(rest.data, strnlen((const char *)rest.data, rest.size));
+    struct bytes value;
+    for (int column = 1; wire_payload_next(&values.payload, &value); column++) {
         if (placeholder->column == WIRE_ALL_COLUMNS || placeholder->column == column)
             sink(context, edited(value, placeholder->edit), column == 1 || placeholder->column == column);
-        rest = bytes_after(rest, MIN(value.size + 1, rest.size));
     }
 }
 

@@ -6,7 +6,10 @@
 
 struct wire_lane;
 
-/* Embed it as the first member of the work's own struct, which belongs to the lane until `done`. */
+/* The struct of `type` in which `work` is embedded as `member`. */
+#define WIRE_WORK_OWNER(work, type, member) ((type *)((char *)(work) - offsetof(type, member)))
+
+/* Embed it in the work's own struct, which belongs to the lane until `done`. */
 struct wire_work {
     void (*run)(struct wire_work *work);  /* on the lane */
     void (*done)(struct wire_work *work); /* on the loop */

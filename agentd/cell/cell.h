@@ -1,0 +1,91 @@
+/* fallow-cell: builds one sandbox, gives up root, and as its first process runs a job's tasks one after
+ * another. It does all the file work too, so that this has a guest's rights and priority, and freezes with it. */
+#pragma once
+
+#include "agentd/agent.h"
+#include "base/files.h"
+
+#define CELL_HOME "/guest"
+
+/* Where things are, as a launcher and its guests see them. */
+struct cell_places {
+    char *work, *home, *tmp;
+    const char *shm;  /* NULL if it is not the cell's own */
+    int cache_fd;     /* the job's user's cached files */
+};
+
+/* Gathers an attempt's pieces and streams them to the worker. */
+struct cell_output {
+    GString *pieces;
+    GString *stderr_tail;
+};
+
+struct cell_folder {
+    int fd, cache_fd;
+    GHashTable *placed; /* by path */
+    uint64_t round;
+    bool spent; /* a lent file is gone, and only a new cell can have it without a copy */
+};
+
+struct cell_runner {
+    int signal_fd;
+    int pipes[2][2]; /* stdout's and stderr's */
+    bool gentle;     /* guests get SIGTERM before SIGKILL */
+    char *program_name, *program_path; /* the last one looked up */
+};
+
+/* Ends the launcher with a message if a system call of its set-up failed. Returns `result` otherwise. */
+int cell_must(long result, const char *what);
+
+/* ---- mounts.c: as root */
+
+/* Makes the scratch folder, and enters a root that holds only it and the system's programs. */
+void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *out_places);
+
+/* A personal agent's version, with no mounts. */
+void cell_scratch_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
+
+/* ---- fences.c */
+
+void cell_lower_priority(void);
+
+/* Priority counts only within a session's autogroup, so that is lowered too. The kernel takes only ten such
+ * changes a second from users other than root: while this returns false, call it again later. */
+bool cell_lower_autogroup(void);
+
+/* Brings up the loopback, becomes the cell's uid, and raises Landlock and seccomp. */
+void cell_fences_raise(const struct agent_cell_plan *plan, const struct cell_places *places);
+
+/* ---- folder.c */
+
+void cell_folder_init(struct cell_folder *folder, const struct cell_places *places);
+
+/* Makes the working folder hold exactly these inputs. */
+int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs, char **out_why);
+
+/* Moves what the task created or changed into its output. */
+int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
+
+/* Empties a scratch folder, except for the way to `work`. */
+int cell_folder_sweep(DIR *dir, const char *path, const char *work);
+
+/* ---- output.c */
+
+void cell_output_add(struct cell_output *output, const msg_Piece *piece);
+void cell_output_say(struct cell_output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* Sends the TaskEnd with what is left, and starts afresh. */
+void cell_output_end(struct cell_output *output, msg_Result result, bool spent);
+
+/* ---- process.c */
+
+void cell_runner_init(struct cell_runner *runner, bool gentle);
+
+/* Runs a command until its whole process tree has ended. If the worker hangs up meanwhile, it stops the tree
+ * and ends the launcher. */
+msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output);
+
+/* ---- tree.c */
+
+/* Sends every descendant the signal, unless it is 0. Returns their number, and their CPU time in ticks. */
+unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks);

@@ -1,0 +1,299 @@
+/* The working folder between tasks. An input stays while tasks keep needing it and leave it alone; anything
+ * else that is found there after a task is that task's output. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "agentd/cell/cell.h"
+#include "base/auto.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/paths.h"
+
+#define MAX_DEPTH 100
+
+struct placed {
+    uint8_t hash[WIRE_HASH_BYTES];
+    struct stat status;
+    uint64_t round; /* in which it was last needed, or last seen intact */
+    bool lent;
+};
+
+struct walk {
+    struct cell_folder *folder;
+    struct cell_output *output;
+    GString *path;
+};
+
+void cell_folder_init(struct cell_folder *folder, const struct cell_places *places)
+{
+    *folder = (struct cell_folder){
+        .fd = cell_must(open(places->work, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the working folder"),
+        .cache_fd = places->cache_fd,
+        .placed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+    };
+    cell_must(fchdir(folder->fd), "enter the working folder");
+}
+
+/* ---- Before a task */
+
+static struct placed *note(struct cell_folder *folder, const char *path)
+{
+    struct placed *placed = g_new0(struct placed, 1);
+
+    placed->round = folder->round;
+    fstatat(folder->fd, path, &placed->status, AT_SYMLINK_NOFOLLOW);
+    g_hash_table_insert(folder->placed, g_strdup(path), placed);
+    return placed;
+}
+
+/* Marks the entry at `path` as needed if it is what `input` describes, or with NULL any folder. */
+static bool keep(struct cell_folder *folder, const char *path, const msg_Input *input)
+{
+    struct placed *placed = g_hash_table_lookup(folder->placed, path);
+    bool is_file = input && input->has_blob;
+
+    if (!placed || S_ISDIR(placed->status.st_mode) == is_file ||
+        (is_file && memcmp(placed->hash, input->blob.hash, WIRE_HASH_BYTES) != 0))
+        return false;
+    placed->round = folder->round;
+    return true;
+}
+
+static int keep_input(struct cell_folder *folder, char *path, const msg_Input *input)
+{
+    keep(folder, path, input);
+    for (char *slash; (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        keep(folder, path, NULL);
+    }
+    return 0;
+}
+
+static int place_folder(struct cell_folder *folder, const char *path, mode_t mode)
+{
+    if (keep(folder, path, NULL))
+        return 0;
+    if (mkdirat(folder->fd, path, 0700) < 0 || fchmodat(folder->fd, path, (mode & 0777) | 0700, 0) < 0)
+        return -errno;
+    note(folder, path);
+    return 0;
+}
+
+static int copy_in(const struct cell_folder *folder, const char *hash, const char *path)
+{
+    AUTO_CLOSE int from_fd = openat(folder->cache_fd, hash, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int to_fd = from_fd < 0 ? -1 : openat(folder->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return to_fd < 0 ? -errno : base_copy(from_fd, to_fd);
+}
+
+static int place_file(struct cell_folder *folder, const char *path, const msg_Input *input)
+{
+    struct wire_hex hash = wire_hex_of(input->blob.hash);
+    g_autofree char *lent_name = g_strconcat(AGENT_LENT_PREFIX, hash.text, NULL);
+    bool lent = input->blob.size >= AGENT_LEND_MIN_BYTES && renameat(folder->fd, lent_name, folder->fd, path) == 0;
+    const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, base_timespec_of(input->mtime_unix_ns)};
+    int error = lent ? 0 : copy_in(folder, hash.text, path);
+
+    if (error < 0)
+        return error;
+    if (fchmodat(folder->fd, path, input->mode & 0777, 0) < 0 || utimensat(folder->fd, path, times, 0) < 0)
+        return -errno;
+
+    struct placed *placed = note(folder, path);
+    memcpy(placed->hash, input->blob.hash, WIRE_HASH_BYTES);
+    placed->lent = lent;
+    return 0;
+}
+
+static int place_input(struct cell_folder *folder, char *path, const msg_Input *input)
+{
+    /* A file that changed at home while the job was read can be listed twice; the first one stands. */
+    if (g_hash_table_contains(folder->placed, path))
+        return 0;
+
+    for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        int error = place_folder(folder, path, 0755);
+        if (error < 0)
+            return error;
+    }
+    return input->has_blob ? place_file(folder, path, input) : place_folder(folder, path, input->mode);
+}
+
+static int for_each_input(struct cell_folder *folder, const struct bytes lists[2],
+                          int (*visit)(struct cell_folder *folder, char *path, const msg_Input *input), char **out_why)
+{
+    for (int i = 0; i < 2; i++) {
+        struct bytes list = lists[i];
+        for (msg_Input input; WIRE_LIST_NEXT(&list, Input, &input);) {
+            g_autofree char *path = bytes_to_text(input.path);
+            int error = base_path_is_beneath(input.path) ? visit(folder, path, &input) : -EINVAL;
+            if (error < 0)
+                return base_fail(out_why, error, "cannot put %s in place: %s", path, g_strerror(-error));
+        }
+    }
+    return 0;
+}
+
+static gboolean remove_if_stale(void *path, void *placed, void *context)
+{
+    const struct cell_folder *folder = context;
+
+    if (((const struct placed *)placed)->round == folder->round)
+        return FALSE;
+    base_remove_tree(folder->fd, path);
+    return TRUE;
+}
+
+int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs, char **out_why)
+{
+    const struct bytes lists[] = {task_inputs, job_inputs};
+
+    folder->round++;
+    int error = for_each_input(folder, lists, keep_input, out_why);
+    if (error < 0)
+        return error;
+    g_hash_table_foreach_remove(folder->placed, remove_if_stale, folder);
+    return for_each_input(folder, lists, place_input, out_why);
+}
+
+/* ---- After a task */
+
+static bool is_intact(const struct placed *placed, const struct stat *now)
+{
+    const struct stat *then = &placed->status;
+
+    if (S_ISDIR(then->st_mode))
+        return S_ISDIR(now->st_mode);
+    return then->st_ino == now->st_ino && then->st_mode == now->st_mode && then->st_size == now->st_size &&
+           base_ns_of(then->st_mtim) == base_ns_of(now->st_mtim);
+}
+
+static int collect_file(const struct walk *walk, int dir_fd, const char *name, msg_Piece piece)
+{
+    static uint8_t data[WIRE_BATCH_BYTES];
+
+    if (!(piece.mode & S_IRUSR) && fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
+        return -errno;
+    AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -errno : (ssize_t)sizeof data;
+
+    while (size == sizeof data && (size = base_read_all(fd, data, sizeof data)) >= 0) {
+        piece.data = bytes_at(data, (size_t)size);
+        cell_output_add(walk->output, &piece);
+        piece = (msg_Piece){msg_PIECE_MORE};
+    }
+    return size < 0 ? (int)size : 0;
+}
+
+static int collect_link(const struct walk *walk, int dir_fd, const char *name, msg_Piece piece)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlinkat(dir_fd, name, target, sizeof target);
+
+    if (size < 0)
+        return -errno;
+    piece.kind = msg_PIECE_LINK;
+    piece.data = bytes_at(target, (size_t)size);
+    cell_output_add(walk->output, &piece);
+    return 0;
+}
+
+static int collect_folder(const struct walk *walk, int above_fd, const char *name, int depth);
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static int collect_entry(const struct walk *walk, int dir_fd, const char *name, int depth)
+{
+    struct placed *placed = g_hash_table_lookup(walk->folder->placed, walk->path->str);
+    struct stat status;
+    int error = 0;
+
+    if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+
+    bool intact = placed && is_intact(placed, &status);
+    msg_Piece piece = {msg_PIECE_FILE, bytes_of(walk->path), status.st_mode & 0777, base_ns_of(status.st_mtim)};
+    if (intact)
+        placed->round = walk->folder->round;
+
+    if (S_ISDIR(status.st_mode)) {
+        piece.kind = msg_PIECE_FOLDER;
+        if (!intact)
+            cell_output_add(walk->output, &piece);
+        if ((!intact || placed->status.st_mode != status.st_mode) &&
+            fchmodat(dir_fd, name, intact ? placed->status.st_mode & 0777 : 0700, 0) < 0)
+            return -errno;
+        error = collect_folder(walk, dir_fd, name, depth + 1);
+    } else if (S_ISREG(status.st_mode) && !intact) {
+        error = collect_file(walk, dir_fd, name, piece);
+    } else if (S_ISLNK(status.st_mode)) {
+        error = collect_link(walk, dir_fd, name, piece);
+    }
+    return error < 0 || intact ? error : base_remove_tree(dir_fd, name);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static int collect_folder(const struct walk *walk, int above_fd, const char *name, int depth)
+{
+    size_t length = walk->path->len;
+
+    if (depth > MAX_DEPTH)
+        return -ENAMETOOLONG;
+    g_autoptr(DIR) dir = base_dir_open(above_fd, name);
+    if (!dir)
+        return -errno;
+
+    for (const char *child; (child = base_dir_next(dir)); g_string_truncate(walk->path, length)) {
+        /* A lent file that no input has claimed. */
+        if (depth == 0 && g_str_has_prefix(child, AGENT_LENT_PREFIX))
+            continue;
+        g_string_append(length ? g_string_append_c(walk->path, '/') : walk->path, child);
+        int error = walk->path->len < PATH_MAX ? collect_entry(walk, dirfd(dir), child, depth) : -ENAMETOOLONG;
+        if (error < 0)
+            return error;
+    }
+    return 0;
+}
+
+static gboolean forget_if_gone(void *path, void *value, void *context)
+{
+    const struct placed *placed = value;
+    struct cell_folder *folder = context;
+    bool gone = placed->round != folder->round;
+
+    folder->spent |= gone && placed->lent;
+    return gone;
+}
+
+int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why)
+{
+    g_autoptr(GString) path = g_string_new(NULL);
+
+    folder->round++;
+    int error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
+    if (error == -EACCES && path->len == 0 && fchmod(folder->fd, 0755) == 0)
+        error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
+    if (error == -ENAMETOOLONG)
+        return base_fail(out_why, error, "its folders nest more than %d deep, or make a path over %d bytes", MAX_DEPTH,
+                         PATH_MAX - 1);
+    if (error < 0)
+        return base_fail(out_why, error, "cannot collect %s: %s", path->str, g_strerror(-error));
+    g_hash_table_foreach_remove(folder->placed, forget_if_gone, folder);
+    return 0;
+}
+
+int cell_folder_sweep(DIR *dir, const char *path, const char *work)
+{
+    const char *way = base_path_within(path, work);
+    size_t way_length = way ? strcspn(way, "/") : 0;
+    int error = 0;
+
+    if (way && !*way)
+        return 0;
+    rewinddir(dir);
+    for (const char *name; !error && (name = base_dir_next(dir));)
+        if (!way || strlen(name) != way_length || strncmp(name, way, way_length) != 0)
+            error = base_remove_tree(dirfd(dir), name);
+    return error;
+}

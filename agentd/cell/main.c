@@ -1,0 +1,157 @@
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agentd/cell/cell.h"
+#include "base/log.h"
+#include "wire/format/template.h"
+
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define N_SWEPT 3
+
+struct launcher {
+    struct agent_cell_plan plan;
+    struct cell_places places;
+    msg_JobBrief job;
+    char **words;
+    struct cell_folder folder;
+    struct cell_runner runner;
+    struct cell_output output;
+    struct {
+        const char *path;
+        DIR *dir;
+    } swept[N_SWEPT];
+};
+
+int cell_must(long result, const char *what)
+{
+    if (result < 0)
+        base_die(BASE_EXIT_FAILED, "cannot %s: %s.", what, g_strerror(errno));
+    return (int)result;
+}
+
+/* What a guest finds where the job says nothing else. */
+static void set_guest_defaults(const struct launcher *launcher)
+{
+    /* Libraries start a thread for each core that they see, unless told the task's share. */
+    static const char *const thread_counts[] = {"OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
+                                                "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",  "GOMAXPROCS"};
+    g_autofree char *cores = g_strdup_printf("%u", launcher->plan.order.cores);
+    const char *submitted = getenv("PATH");
+    g_autofree char *path = submitted ? g_strconcat(submitted, ":" SYSTEM_PATH, NULL) : g_strdup(SYSTEM_PATH);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(thread_counts); i++)
+        setenv(thread_counts[i], cores, 0);
+    setenv("PATH", path, 1);
+    setenv("PWD", launcher->places.work, 1);
+    setenv("HOME", launcher->places.home, 0);
+    setenv("TMPDIR", launcher->places.tmp, 0);
+}
+
+static void take_job(struct launcher *launcher, const msg_JobBrief *job)
+{
+    const struct cell_places *places = &launcher->places;
+
+    launcher->job = *job;
+    launcher->words = wire_list_to_strings(job->spec.words);
+    environ = wire_list_to_strings(job->spec.environment);
+    umask(job->spec.umask & 0777);
+    if (job->spec.in_place)
+        return;
+
+    set_guest_defaults(launcher);
+    cell_folder_init(&launcher->folder, places);
+    const char *paths[N_SWEPT] = {places->tmp, places->home, places->shm};
+    for (size_t i = 0; i < N_SWEPT; i++) {
+        launcher->swept[i].path = paths[i];
+        launcher->swept[i].dir = paths[i] ? base_dir_open(AT_FDCWD, paths[i]) : NULL;
+    }
+}
+
+static msg_Result run_command(struct launcher *launcher, const msg_Task *task)
+{
+    g_auto(GStrv) argv = wire_template_command(launcher->job.spec.kind, launcher->words,
+                                               (struct wire_values){task->payload, task->attempt.task});
+    return cell_runner_run(&launcher->runner, argv, &launcher->output);
+}
+
+static void end_early(struct launcher *launcher, msg_Outcome outcome, const char *why)
+{
+    cell_output_end(&launcher->output, (msg_Result){.outcome = outcome, .detail = bytes_of_text(why)}, true);
+}
+
+static void run_in_place(struct launcher *launcher, const msg_Task *task)
+{
+    const char *folder = launcher->plan.order.folder;
+
+    if (chdir(folder) == 0) {
+        cell_output_end(&launcher->output, run_command(launcher, task), false);
+        return;
+    }
+    g_autofree char *why = g_strdup_printf("cannot enter %s: %s", folder, g_strerror(errno));
+    end_early(launcher, msg_OUTCOME_STOPPED, why);
+}
+
+static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
+{
+    g_autofree char *why = NULL;
+
+    if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0) {
+        end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
+        return;
+    }
+
+    msg_Result result = run_command(launcher, task);
+    if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
+        end_early(launcher, msg_OUTCOME_STOPPED, why);
+        return;
+    }
+
+    bool spent = launcher->folder.spent;
+    for (size_t i = 0; i < N_SWEPT; i++)
+        if (launcher->swept[i].dir)
+            spent |= cell_folder_sweep(launcher->swept[i].dir, launcher->swept[i].path, launcher->places.work) < 0;
+    cell_output_end(&launcher->output, result, spent);
+}
+
+static void build(struct launcher *launcher)
+{
+    const struct agent_cell_plan *plan = &launcher->plan;
+
+    if (pread(AGENT_PLAN_FD, &launcher->plan, sizeof *plan, 0) != sizeof *plan)
+        base_die(BASE_EXIT_USAGE, "this program is started by fallow-agentd, of the same release, and not by hand.");
+    close(AGENT_PLAN_FD);
+    fcntl(AGENT_WORKER_FD, F_SETFD, FD_CLOEXEC);
+    cell_must(dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO), "open /dev/null");
+
+    if (plan->trust == AGENT_SHARED)
+        cell_mounts_enter(plan, &launcher->places);
+    else if (plan->trust == AGENT_PERSONAL)
+        cell_scratch_make(plan, &launcher->places);
+    cell_lower_priority();
+    if (plan->trust == AGENT_SHARED)
+        cell_fences_raise(plan, &launcher->places);
+    cell_runner_init(&launcher->runner, plan->trust == AGENT_EMBEDDED);
+    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL)};
+}
+
+int main(void)
+{
+    static struct launcher launcher;
+    GString *job_storage = g_string_new(NULL), *task_storage = g_string_new(NULL);
+    msg_Message message;
+
+    build(&launcher);
+    if (wire_frame_read(AGENT_WORKER_FD, job_storage, &message) == 0)
+        take_job(&launcher, &message.job_brief);
+
+    while (wire_frame_read(AGENT_WORKER_FD, task_storage, &message) == 0) {
+        if (launcher.job.spec.in_place)
+            run_in_place(&launcher, &message.task_start.task);
+        else
+            run_in_scratch(&launcher, &message.task_start.task);
+    }
+    /* Exit handlers may want what the fences forbid. */
+    _exit(BASE_EXIT_DONE);
+}

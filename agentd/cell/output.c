@@ -1,0 +1,46 @@
+/* An attempt's output on its way to the worker, whose reading sets the pace. */
+#include <unistd.h>
+
+#include "agentd/cell/cell.h"
+#include "base/log.h"
+
+static void keep_tail(GString *tail, struct bytes more)
+{
+    bytes_append(tail, bytes_after(more, more.size - MIN(more.size, WIRE_DETAIL_MAX_BYTES)));
+    if (tail->len > WIRE_DETAIL_MAX_BYTES)
+        g_string_erase(tail, 0, (gssize)(tail->len - WIRE_DETAIL_MAX_BYTES));
+}
+
+void cell_output_add(struct cell_output *output, const msg_Piece *piece)
+{
+    if (piece->kind == msg_PIECE_STDERR)
+        keep_tail(output->stderr_tail, piece->data);
+    WIRE_LIST_ADD(output->pieces, Piece, piece);
+    if (output->pieces->len < WIRE_BATCH_BYTES)
+        return;
+    /* If the worker has gone, the next wait finds out, and stops the guests. */
+    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(output, bytes_of(output->pieces)));
+    g_string_truncate(output->pieces, 0);
+}
+
+void cell_output_say(struct cell_output *output, const char *format, ...)
+{
+    g_autoptr(GString) line = g_string_new("fallow: ");
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_string_append_vprintf(line, format, arguments);
+    va_end(arguments);
+    g_string_append_c(line, '\n');
+    cell_output_add(output, &(msg_Piece){msg_PIECE_STDERR, .data = bytes_of(line)});
+}
+
+void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
+{
+    result.output = bytes_of(output->pieces);
+    if (wire_result_failed(&result) && result.detail.size == 0)
+        result.detail = bytes_of(output->stderr_tail);
+    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(task_end, true, result, spent));
+    g_string_truncate(output->pieces, 0);
+    g_string_truncate(output->stderr_tail, 0);
+}

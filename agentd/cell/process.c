@@ -1,0 +1,242 @@
+/* Running one command: starting it, carrying its output, and seeing its whole process tree end. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agentd/cell/cell.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+
+#define READ_BYTES (64 * KIB)
+/* Processes that outlive the command, such as the gzip of `tee >(gzip >out.gz)`, may go on while they
+ * compute; once they have been idle for a while they are daemons, and are stopped. Time is counted in looks,
+ * so that a freeze does not count. */
+#define LOOK_MS 100
+#define IDLE_LOOKS 20
+#define TERM_GRACE_LOOKS 10
+/* As a shell reports them. */
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+
+enum { POLL_STDOUT, POLL_STDERR, POLL_SIGNALS, POLL_WORKER, N_POLLED };
+
+struct run {
+    pid_t pid; /* 0 once the command itself has ended */
+    int status;
+    uint64_t ticks;
+    int n_idle_looks;
+    int64_t next_look_mono_ns;
+};
+
+void cell_runner_init(struct cell_runner *runner, bool gentle)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGPIPE);
+    /* The first process of a pid namespace is deaf to its guests' signals as long as it asks for none. */
+    if (getpid() != 1)
+        sigaddset(&signals, SIGTERM);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    *runner = (struct cell_runner){.gentle = gentle};
+    runner->signal_fd = cell_must(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch signals");
+    /* The pipes serve every task. Their writing ends stay open here, so an exit wakes the launcher once. */
+    for (int stream = 0; stream < 2; stream++) {
+        cell_must(pipe2(runner->pipes[stream], O_CLOEXEC), "make a pipe");
+        fcntl(runner->pipes[stream][0], F_SETFL, O_NONBLOCK);
+    }
+}
+
+/* ---- Ending */
+
+/* Returns whether any descendant is left. */
+static bool reap(struct run *run)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+        if (pid == run->pid) {
+            run->pid = 0;
+            run->status = status;
+        }
+    }
+    return pid == 0;
+}
+
+static void stop_all(const struct cell_runner *runner, struct run *run)
+{
+    uint64_t ticks;
+
+    if (runner->gentle && reap(run))
+        cell_tree_visit(SIGTERM, &ticks);
+    for (int look = 0; runner->gentle && look < 10 * TERM_GRACE_LOOKS && reap(run); look++)
+        poll(NULL, 0, LOOK_MS / 10);
+    for (; reap(run); poll(NULL, 0, 1)) {
+        if (getpid() == 1)
+            kill(-1, SIGKILL);
+        else
+            cell_tree_visit(SIGKILL, &ticks);
+    }
+}
+
+_Noreturn static void quit(const struct cell_runner *runner, struct run *run)
+{
+    stop_all(runner, run);
+    _exit(BASE_EXIT_DONE);
+}
+
+static void take_signals(const struct cell_runner *runner, struct run *run)
+{
+    struct signalfd_siginfo caught[4];
+    ssize_t size = read(runner->signal_fd, caught, sizeof caught);
+
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *caught; i++)
+        if (caught[i].ssi_signo == SIGTERM)
+            quit(runner, run);
+}
+
+static void mind_leftovers(const struct cell_runner *runner, struct run *run, struct cell_output *output)
+{
+    uint64_t ticks;
+
+    if (base_mono_ns() < run->next_look_mono_ns)
+        return;
+    unsigned count = cell_tree_visit(0, &ticks);
+    run->n_idle_looks = ticks == run->ticks ? run->n_idle_looks + 1 : 0;
+    run->ticks = ticks;
+    run->next_look_mono_ns = base_mono_ns() + LOOK_MS * NS_PER_MS;
+    if (run->n_idle_looks >= IDLE_LOOKS) {
+        stop_all(runner, run);
+        cell_output_say(output, "stopped %u idle process%s that the task left behind; `wait` would wait for %s.",
+                        count, count == 1 ? "" : "es", count == 1 ? "it" : "them");
+    }
+}
+
+/* ---- Starting */
+
+static int spawn(const struct cell_runner *runner, const char *path, char **argv, pid_t *out_pid)
+{
+    static posix_spawn_file_actions_t actions;
+    static posix_spawnattr_t attributes;
+    static bool prepared;
+
+    if (!prepared) {
+        sigset_t none, all;
+        sigemptyset(&none);
+        sigfillset(&all);
+        posix_spawn_file_actions_init(&actions);
+        posix_spawn_file_actions_adddup2(&actions, runner->pipes[0][1], STDOUT_FILENO);
+        posix_spawn_file_actions_adddup2(&actions, runner->pipes[1][1], STDERR_FILENO);
+        posix_spawnattr_init(&attributes);
+        posix_spawnattr_setsigmask(&attributes, &none);
+        posix_spawnattr_setsigdefault(&attributes, &all);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+        prepared = true;
+    }
+    return -posix_spawn(out_pid, path, &actions, &attributes, argv, environ);
+}
+
+static const char *find_program(struct cell_runner *runner, const char *name)
+{
+    if (strchr(name, '/'))
+        return name;
+    if (!runner->program_path || strcmp(name, runner->program_name) != 0) {
+        g_free(runner->program_name);
+        g_free(runner->program_path);
+        runner->program_name = g_strdup(name);
+        runner->program_path = g_find_program_in_path(name);
+    }
+    return runner->program_path;
+}
+
+static int start(struct cell_runner *runner, char **argv, pid_t *out_pid)
+{
+    const char *path = argv[0] ? find_program(runner, argv[0]) : NULL;
+
+    /* The last task may have made them non-blocking. */
+    fcntl(runner->pipes[0][1], F_SETFL, 0);
+    fcntl(runner->pipes[1][1], F_SETFL, 0);
+    int error = path ? spawn(runner, path, argv, out_pid) : -ENOENT;
+    if (error != -ENOEXEC)
+        return error;
+
+    /* A script with no #! line, as a shell runs it. */
+    guint count = g_strv_length(argv);
+    g_autofree char **by_shell = g_new(char *, count + 2);
+    by_shell[0] = "bash";
+    by_shell[1] = (char *)path;
+    memcpy(by_shell + 2, argv + 1, count * sizeof *argv);
+    return spawn(runner, "/bin/bash", by_shell, out_pid);
+}
+
+/* ---- Running */
+
+/* Returns whether there was anything. */
+static bool carry(const struct cell_runner *runner, int stream, struct cell_output *output)
+{
+    uint8_t data[READ_BYTES];
+    ssize_t size = read(runner->pipes[stream][0], data, sizeof data);
+
+    if (size > 0)
+        cell_output_add(output, &(msg_Piece){stream ? msg_PIECE_STDERR : msg_PIECE_STDOUT,
+                                             .data = bytes_at(data, (size_t)size)});
+    return size > 0;
+}
+
+static void follow(const struct cell_runner *runner, struct run *run, struct cell_output *output)
+{
+    struct pollfd fds[N_POLLED] = {
+        {runner->pipes[0][0], POLLIN}, {runner->pipes[1][0], POLLIN},
+        {runner->signal_fd, POLLIN}, {AGENT_WORKER_FD, POLLRDHUP},
+    };
+
+    for (bool alive = true; alive;) {
+        if (poll(fds, N_POLLED, run->pid && cell_lower_autogroup() ? -1 : LOOK_MS) < 0)
+            continue;
+        if (fds[POLL_WORKER].revents)
+            quit(runner, run);
+        for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)
+            if (fds[stream].revents)
+                carry(runner, stream, output);
+        if (fds[POLL_SIGNALS].revents)
+            take_signals(runner, run);
+        if (!run->pid)
+            mind_leftovers(runner, run, output);
+        if (fds[POLL_SIGNALS].revents || !run->pid)
+            alive = reap(run);
+    }
+    while (carry(runner, POLL_STDOUT, output) || carry(runner, POLL_STDERR, output))
+        ;
+}
+
+msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output)
+{
+    int64_t start_mono_ns = base_mono_ns();
+    struct run run = {0};
+    int error = start(runner, argv, &run.pid);
+
+    if (error < 0) {
+        g_autofree char *name = base_text_printable(bytes_of_text(argv[0] ? argv[0] : ""));
+        cell_output_say(output, "cannot run \"%s\": %s.", name,
+                        error == -ENOENT ? "it, or its interpreter, is not on the machine that got the task"
+                                         : g_strerror(-error));
+        return (msg_Result){.status = error == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN};
+    }
+    follow(runner, &run, output);
+    return (msg_Result){
+        .outcome = WIFSIGNALED(run.status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
+        .status = (uint32_t)(WIFSIGNALED(run.status) ? WTERMSIG(run.status) : WEXITSTATUS(run.status)),
+        .run_s = (float)base_seconds_since(start_mono_ns),
+    };
+}

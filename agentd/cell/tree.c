@@ -1,0 +1,62 @@
+/* The launcher's descendants, found through /proc. The launcher is their reaper, so none can leave the tree. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+
+#include "agentd/cell/cell.h"
+#include "base/auto.h"
+
+/* Fields of /proc/PID/stat, counted from the one after the name. */
+enum { STAT_PARENT = 1, STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
+
+struct process {
+    pid_t pid, parent;
+    uint64_t ticks;
+};
+
+static bool read_process(int proc_fd, const char *name, struct process *out)
+{
+    g_autofree char *path = g_strconcat(name, "/stat", NULL);
+    AUTO_CLOSE int fd = g_ascii_isdigit(name[0]) ? openat(proc_fd, path, O_RDONLY | O_CLOEXEC) : -1;
+    char text[1024] = "";
+
+    if (fd < 0 || base_read_all(fd, text, sizeof text - 1) <= 0 || !strrchr(text, ')'))
+        return false;
+
+    g_auto(GStrv) fields = g_strsplit(strrchr(text, ')') + 2, " ", STAT_LAST_TIME + 2);
+    if (g_strv_length(fields) <= STAT_LAST_TIME)
+        return false;
+    *out = (struct process){(pid_t)strtol(name, NULL, 10), (pid_t)strtol(fields[STAT_PARENT], NULL, 10)};
+    for (int field = STAT_FIRST_TIME; field <= STAT_LAST_TIME; field++)
+        out->ticks += strtoull(fields[field], NULL, 10);
+    return true;
+}
+
+unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
+{
+    g_autoptr(DIR) proc = base_dir_open(AT_FDCWD, "/proc");
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct process));
+    g_autoptr(GHashTable) family = g_hash_table_new(NULL, NULL);
+    struct process process;
+    guint known = 0;
+
+    *out_ticks = 0;
+    for (const char *name; proc && (name = base_dir_next(proc));)
+        if (read_process(dirfd(proc), name, &process))
+            g_array_append_val(all, process);
+
+    g_hash_table_add(family, GINT_TO_POINTER(getpid()));
+    while (known < g_hash_table_size(family)) {
+        known = g_hash_table_size(family);
+        for (guint i = 0; i < all->len; i++) {
+            process = g_array_index(all, struct process, i);
+            if (!g_hash_table_contains(family, GINT_TO_POINTER(process.parent)) ||
+                !g_hash_table_add(family, GINT_TO_POINTER(process.pid)))
+                continue;
+            *out_ticks += process.ticks;
+            if (signal_number)
+                kill(process.pid, signal_number);
+        }
+    }
+    return known - 1;
+}

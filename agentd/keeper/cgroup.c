@@ -1,0 +1,124 @@
+/* The guests' place in cgroup v2. `cpu.idle` counts only against siblings, so the slice is at the top. */
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "agentd/keeper/keeper.h"
+#include "base/auto.h"
+#include "base/files.h"
+#include "base/log.h"
+
+#define SLICE "fallow.slice"
+#define EMPTY_TRIES 200
+#define EMPTY_PAUSE_US 5000
+
+static int open_folder(int dir_fd, const char *name)
+{
+    int fd = openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static int make_folder(int dir_fd, const char *name)
+{
+    return mkdirat(dir_fd, name, 0755) < 0 && errno != EEXIST ? -errno : open_folder(dir_fd, name);
+}
+
+static int open_root(void)
+{
+    /* Unified or hybrid; and as init sees it, since `ip netns exec` hides /sys/fs/cgroup. Mounting it anew
+     * would reset the options of the machine's own mount. */
+    static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/proc/1/root/sys/fs/cgroup",
+                                         "/proc/1/root/sys/fs/cgroup/unified"};
+    struct statfs about;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(places); i++)
+        if (statfs(places[i], &about) == 0 && about.f_type == CGROUP2_SUPER_MAGIC)
+            return open_folder(AT_FDCWD, places[i]);
+    return -ENOENT;
+}
+
+uint64_t agent_cgroup_slice_id(void)
+{
+    AUTO_CLOSE int root_fd = open_root();
+    struct stat status;
+
+    return root_fd >= 0 && fstatat(root_fd, SLICE, &status, 0) == 0 ? status.st_ino : 0;
+}
+
+/* Kills whatever is in the agent's cgroup, and removes the cells' cgroups. */
+static void empty(int fd)
+{
+    g_autoptr(DIR) dir = base_dir_open(fd, ".");
+
+    base_write_at(fd, "cgroup.kill", "1");
+    for (const char *name; dir && (name = base_dir_next(dir));)
+        for (int try = 0; try < EMPTY_TRIES && unlinkat(fd, name, AT_REMOVEDIR) < 0 && errno == EBUSY; try++)
+            g_usleep(EMPTY_PAUSE_US);
+    base_write_at(fd, "cgroup.freeze", "0");
+}
+
+static int claim_instance(struct agent_cgroup *cgroup)
+{
+    for (cgroup->instance = 0; cgroup->instance < AGENT_MAX_INSTANCES; cgroup->instance++) {
+        g_autofree char *name = g_strdup_printf("agent-%u", cgroup->instance);
+        AUTO_CLOSE int fd = make_folder(cgroup->slice_fd, name);
+        if (fd < 0)
+            return fd;
+        if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+            continue;
+
+        /* What a killed agent left is removed whole, so that none of its settings linger. */
+        empty(fd);
+        unlinkat(cgroup->slice_fd, name, AT_REMOVEDIR);
+        base_close(&fd);
+        cgroup->fd = make_folder(cgroup->slice_fd, name);
+        return cgroup->fd < 0 ? cgroup->fd : flock(cgroup->fd, LOCK_EX | LOCK_NB) < 0 ? -errno : 0;
+    }
+    return -EBUSY;
+}
+
+int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
+{
+    AUTO_CLOSE int root_fd = open_root();
+    if (root_fd < 0)
+        return base_fail(out_why, root_fd, "cgroup v2 is not mounted at /sys/fs/cgroup");
+
+    cgroup->slice_fd = make_folder(root_fd, SLICE);
+    /* Agents take turns to come and go. */
+    int error = cgroup->slice_fd < 0 ? cgroup->slice_fd : flock(cgroup->slice_fd, LOCK_EX) < 0 ? -errno : 0;
+    if (error == 0) {
+        error = claim_instance(cgroup);
+        flock(cgroup->slice_fd, LOCK_UN);
+    }
+    if (error < 0)
+        return base_fail(out_why, error, "cannot make a cgroup in " SLICE ": %s", g_strerror(-error));
+
+    if (faccessat(cgroup->slice_fd, "cpu.idle", F_OK, 0) < 0)
+        base_write_at(root_fd, "cgroup.subtree_control", "+cpu");
+    cgroup->is_idle = base_write_at(cgroup->slice_fd, "cpu.idle", "1") == 0;
+    return 0;
+}
+
+void agent_cgroup_release(struct agent_cgroup *cgroup)
+{
+    g_autofree char *name = g_strdup_printf("agent-%u", cgroup->instance);
+
+    flock(cgroup->slice_fd, LOCK_EX);
+    empty(cgroup->fd);
+    unlinkat(cgroup->slice_fd, name, AT_REMOVEDIR);
+    flock(cgroup->slice_fd, LOCK_UN);
+}
+
+int agent_cgroup_add_cell(const struct agent_cgroup *cgroup, uint64_t number)
+{
+    g_autofree char *name = g_strdup_printf("cell-%lu", number);
+    return make_folder(cgroup->fd, name);
+}
+
+void agent_cgroup_remove_cell(const struct agent_cgroup *cgroup, uint64_t number)
+{
+    g_autofree char *name = g_strdup_printf("cell-%lu", number);
+    unlinkat(cgroup->fd, name, AT_REMOVEDIR);
+}

@@ -1,0 +1,211 @@
+#include "agentd/keeper/keeper.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/auto.h"
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "wire/net/socket.h"
+
+/* A worker that misses three beats has its guests frozen; one that stays silent has them killed. */
+#define STALLED_NS (3 * AGENT_BEAT_MS * NS_PER_MS)
+#define DEAD_NS (10 * NS_PER_S)
+
+enum { POLL_SIGNALS, POLL_WORKER, POLL_CELLS };
+
+static void rehearse(struct agent_keeper *keeper)
+{
+    static const struct agent_cell_order order = {.cores = 1, .folder = "/rehearsal"};
+    struct agent_keeper_cell *cell;
+    int sockets[2];
+    int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ? -errno : 0;
+
+    if (error == 0) {
+        close(sockets[0]);
+        error = agent_cell_spawn(keeper, &order, sockets[1], &cell);
+    }
+    /* A launcher that finds no work leaves with 0, and one that fails has said why. */
+    if (error < 0 || agent_cell_reap(keeper, cell) != 0) {
+        agent_cgroup_release(&keeper->cgroup);
+        base_die(BASE_EXIT_USAGE,
+                 "cannot build a sandbox%s%s.\nA shared agent needs Linux 5.19 or later with namespaces, Landlock "
+                 "and seccomp. For one user's jobs, a token from `invite agent --for USER` needs none of these.",
+                 error ? ": " : "", error ? g_strerror(-error) : "");
+    }
+}
+
+static void set_up_guards(struct agent_keeper *keeper)
+{
+    g_autofree char *why = NULL;
+
+    if (agent_cgroup_claim(&keeper->cgroup, &why) < 0)
+        base_die(BASE_EXIT_USAGE,
+                 "%s.\nA shared agent needs cgroup v2 to freeze its guests. For one user's jobs, a token from "
+                 "`invite agent --for USER` does not.",
+                 why);
+    agent_gate_init(&keeper->gate, keeper->cgroup.fd, keeper->options->cores);
+    rehearse(keeper);
+    keeper->meter = agent_meter_open(agent_cgroup_slice_id(), &why);
+    if (why)
+        base_log("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to notice.", why);
+}
+
+void agent_keeper_init(struct agent_keeper *keeper, const struct agent_options *options)
+{
+    *keeper = (struct agent_keeper){options, base_path_program("fallow-cell"), .wake_watch_fd = -1};
+    if (access(keeper->launcher_path, X_OK) < 0)
+        base_die(BASE_EXIT_USAGE, "%s is missing.\nInstall all of fallow's programs in one folder.",
+                 keeper->launcher_path);
+    if (options->trust == AGENT_SHARED)
+        set_up_guards(keeper);
+    else
+        agent_gate_init(&keeper->gate, -1, options->cores);
+}
+
+int agent_keeper_open_owner_socket(struct agent_keeper *keeper)
+{
+    g_autofree char *why = NULL;
+
+    if (!keeper->meter)
+        return -1;
+    keeper->owner_socket_path = g_strdup_printf(BASE_RUN_DIR "/agent-%u", keeper->cgroup.instance);
+    g_mkdir_with_parents(BASE_RUN_DIR, 0755);
+
+    int fd = wire_listen(keeper->owner_socket_path, &why);
+    if (fd < 0 || chmod(keeper->owner_socket_path, 0666) < 0)
+        base_log("`fallow load` will not see this agent: cannot make %s.", keeper->owner_socket_path);
+    return MAX(fd, -1);
+}
+
+/* Returns false if the worker has gone. */
+static bool take_order(struct agent_keeper *keeper)
+{
+    struct agent_cell_order order;
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } control = {0};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&order, sizeof order},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = CMSG_LEN(sizeof(int)),
+    };
+    ssize_t size = recvmsg(keeper->worker_fd, &message, MSG_CMSG_CLOEXEC);
+    AUTO_CLOSE int fd = -1;
+    struct agent_keeper_cell *cell;
+
+    if (size > 0 && control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+    if (size == sizeof order && fd >= 0) {
+        int error = agent_cell_spawn(keeper, &order, g_steal_fd(&fd), &cell);
+        if (error < 0)
+            base_log("cannot start a cell: %s.", g_strerror(-error));
+        else if (keeper->gate.cells->len == 1)
+            agent_watch_wake(keeper);
+    }
+    return size > 0;
+}
+
+static void kill_cells(const struct agent_keeper *keeper)
+{
+    for (guint i = 0; i < keeper->gate.cells->len; i++)
+        agent_cell_kill(keeper, keeper->gate.cells->pdata[i]);
+}
+
+static void mind_silence(struct agent_keeper *keeper, int64_t silence_ns)
+{
+    bool stalled = keeper->options->trust == AGENT_SHARED && keeper->gate.cells->len && silence_ns > STALLED_NS;
+
+    if (stalled != keeper->gate.stalled)
+        agent_gate_set_stalled(&keeper->gate, stalled);
+    if (stalled && silence_ns > DEAD_NS)
+        kill_cells(keeper);
+}
+
+static void serve(struct agent_keeper *keeper, int signal_fd)
+{
+    static struct pollfd fds[POLL_CELLS + 2 * AGENT_MAX_CELLS];
+    const GPtrArray *cells = keeper->gate.cells;
+    int64_t heard_mono_ns = base_mono_ns();
+
+    fds[POLL_SIGNALS] = (struct pollfd){signal_fd, POLLIN};
+    fds[POLL_WORKER] = (struct pollfd){keeper->worker_fd, POLLIN};
+    for (;;) {
+        for (guint i = 0; i < cells->len; i++) {
+            const struct agent_keeper_cell *cell = cells->pdata[i];
+            fds[POLL_CELLS + 2 * i] = (struct pollfd){cell->pid_fd, POLLIN};
+            fds[POLL_CELLS + 2 * i + 1] = (struct pollfd){cell->dying ? -1 : cell->socket_fd, POLLRDHUP};
+        }
+        if (poll(fds, POLL_CELLS + 2 * cells->len, cells->len ? AGENT_BEAT_MS / 2 : -1) < 0)
+            continue;
+
+        /* Cells go before new ones come, so that no core serves two jobs. */
+        for (guint i = cells->len; i-- > 0;) {
+            if (fds[POLL_CELLS + 2 * i].revents)
+                agent_cell_reap(keeper, cells->pdata[i]);
+            else if (fds[POLL_CELLS + 2 * i + 1].revents)
+                agent_cell_kill(keeper, cells->pdata[i]);
+        }
+        if (fds[POLL_SIGNALS].revents || (fds[POLL_WORKER].revents && !take_order(keeper)))
+            return;
+        if (fds[POLL_WORKER].revents)
+            heard_mono_ns = base_mono_ns();
+        mind_silence(keeper, base_mono_ns() - heard_mono_ns);
+    }
+}
+
+static int stop_worker(pid_t worker, int signal_fd)
+{
+    struct signalfd_siginfo caught;
+    bool asked = read(signal_fd, &caught, sizeof caught) == sizeof caught;
+    int status = 0;
+
+    kill(worker, SIGTERM);
+    kill(worker, SIGCONT);
+    TEMP_FAILURE_RETRY(waitpid(worker, &status, 0));
+    if (WIFSIGNALED(status) && !asked)
+        base_log("the worker died of SIG%s, so its guests were stopped.", sigabbrev_np(WTERMSIG(status)));
+    return WIFEXITED(status) ? WEXITSTATUS(status) : asked ? BASE_EXIT_DONE : BASE_EXIT_FAILED;
+}
+
+int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
+{
+    struct agent_share all = {keeper->options->cores, keeper->options->cores};
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    AUTO_CLOSE int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+
+    keeper->worker_fd = worker_fd;
+    keeper->janitor = g_thread_pool_new(agent_cell_remove_scratch, NULL, 1, TRUE, NULL);
+    if (keeper->meter && !keeper->options->dedicated)
+        agent_watch_start(keeper);
+    else
+        send(worker_fd, &all, sizeof all, MSG_NOSIGNAL);
+    serve(keeper, signal_fd);
+
+    /* The worker goes first, or it would report its guests' deaths as this machine's faults. */
+    int status = stop_worker(worker, signal_fd);
+    kill_cells(keeper);
+    while (keeper->gate.cells->len)
+        agent_cell_reap(keeper, keeper->gate.cells->pdata[0]);
+    g_thread_pool_free(keeper->janitor, FALSE, TRUE);
+    if (keeper->owner_socket_path)
+        unlink(keeper->owner_socket_path);
+    /* Held for good: the watch must not write to a cgroup that is gone. */
+    pthread_mutex_lock(&keeper->gate.mutex);
+    if (keeper->options->trust == AGENT_SHARED)
+        agent_cgroup_release(&keeper->cgroup);
+    return status;
+}

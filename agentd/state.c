@@ -1,0 +1,97 @@
+#include "agentd/state.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "wire/format/ticket.h"
+#include "wire/net/tls.h"
+
+#define IDENTITY_PATH AGENT_WORKER_DIR "/" AGENT_IDENTITY_FILE
+/* The last agent in a folder may still be on its way out. */
+#define LOCK_TRIES 100
+#define LOCK_PAUSE_US 10000
+
+void agent_state_enter(const char *path)
+{
+    int fd = base_lock_folder(path);
+
+    for (int try = 0; fd == -EWOULDBLOCK && try < LOCK_TRIES; try++) {
+        g_usleep(LOCK_PAUSE_US);
+        fd = base_lock_folder(path);
+    }
+    if (fd == -EWOULDBLOCK)
+        base_die(BASE_EXIT_USAGE, "another agent is using %s.\nGive each agent its own --state.", path);
+    if (fd < 0 || chdir(path) < 0)
+        base_die(BASE_EXIT_USAGE, "cannot use %s: %s.\nChoose another --state.", path,
+                 g_strerror(fd < 0 ? -fd : errno));
+}
+
+static bool worker_folder_is(uid_t owner)
+{
+    struct stat status;
+    return lstat(AGENT_WORKER_DIR, &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == owner;
+}
+
+static void take_token(struct agent_options *options, const msg_Ticket *token, bool has_joined)
+{
+    if (token->role != msg_ROLE_AGENT)
+        base_die(BASE_EXIT_USAGE,
+                 "that token is for a person, who uses it with `fallow login`.\n"
+                 "An agent's comes from `fallow-coordinator invite agent`.");
+
+    msg_Ticket stored = options->identity;
+    options->is_new = !has_joined || stored.personal != token->personal ||
+                      memcmp(stored.pin, token->pin, sizeof stored.pin) != 0;
+    options->has_invitation = true;
+    options->identity = *token;
+    memcpy(options->invitation, token->secret, WIRE_SECRET_BYTES);
+    if (options->is_new)
+        wire_random(options->identity.secret, WIRE_SECRET_BYTES);
+    else
+        memcpy(options->identity.secret, stored.secret, WIRE_SECRET_BYTES);
+}
+
+void agent_state_identify(struct agent_options *options, const char *token)
+{
+    g_autofree char *stored_why = NULL, *why = NULL;
+    int stored_error = wire_ticket_load(IDENTITY_PATH, &options->identity, &stored_why);
+    /* A shared agent's worker can write that file, and must not gain root's rights by it. */
+    bool has_joined = stored_error == 0 && (!options->identity.personal || worker_folder_is(geteuid()));
+    msg_Ticket ticket;
+
+    if (token && wire_ticket_from_argument(token, &ticket, &why) == 0)
+        take_token(options, &ticket, has_joined);
+    else if (token && !(has_joined && (token[0] == '@' || token[0] == '-')))
+        base_die(BASE_EXIT_USAGE, "%s", why);
+    else if (!has_joined && stored_error != 0 && stored_error != -ENOENT)
+        base_die(BASE_EXIT_USAGE, "%s", stored_why);
+    else if (!has_joined)
+        base_die(BASE_EXIT_USAGE, "this agent has not joined a pool.\n"
+                                  "Give it --join TOKEN, from `fallow-coordinator invite agent`.");
+
+    options->address = options->identity.address;
+    options->trust = options->identity.personal ? AGENT_PERSONAL : AGENT_SHARED;
+    if (options->trust == AGENT_SHARED && geteuid() != 0)
+        base_die(BASE_EXIT_USAGE,
+                 "an agent that takes everyone's jobs needs root, to build their sandboxes.\nRun it with sudo, or "
+                 "get a token for your own jobs alone: `fallow-coordinator invite agent --for USER`.");
+}
+
+void agent_state_prepare(const struct agent_options *options)
+{
+    uid_t owner = options->trust == AGENT_SHARED ? AGENT_WORKER_UID : geteuid();
+    int error = base_remove_tree(AT_FDCWD, AGENT_CELLS_DIR);
+
+    /* The folder of an agent with another trust holds another credential, and only a cache besides. */
+    if (!error && !worker_folder_is(owner))
+        error = base_remove_tree(AT_FDCWD, AGENT_WORKER_DIR);
+    if (!error && (g_mkdir_with_parents(AGENT_CELLS_DIR, 0700) < 0 || g_mkdir_with_parents(AGENT_ROOT_DIR, 0700) < 0 ||
+                   g_mkdir_with_parents(AGENT_WORKER_DIR, 0700) < 0 || lchown(AGENT_WORKER_DIR, owner, (gid_t)-1) < 0))
+        error = -errno;
+    if (error < 0)
+        base_die(BASE_EXIT_USAGE, "cannot prepare the state folder: %s.\nChoose a --state on a local disk.",
+                 g_strerror(-error));
+}

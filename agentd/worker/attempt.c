@@ -1,0 +1,238 @@
+/* Jobs and attempts, from their arrival until the coordinator releases them. */
+#include "agentd/worker/worker.h"
+#include "base/clock.h"
+#include "base/log.h"
+
+/* A result waits this long to travel with others, unless the queue is running low. */
+#define REPORT_DELAY_MS 25
+/* Keeps a machine that fails everything from swallowing the queue. */
+#define REST_MS 5000
+
+static struct agent_attempt *find_attempt(const struct agent_worker *worker, const msg_Attempt *id)
+{
+    return g_hash_table_lookup(worker->attempts, GSIZE_TO_POINTER(id->serial));
+}
+
+static void dequeue(struct agent_attempt *attempt)
+{
+    struct agent_worker *worker = attempt->worker;
+
+    if (attempt->is_queued)
+        g_queue_unlink(attempt->state == AGENT_WAITING ? &worker->waiting : &worker->unsent, &attempt->node);
+    attempt->is_queued = false;
+}
+
+static void free_attempt(void *memory)
+{
+    g_autofree struct agent_attempt *attempt = memory;
+
+    if (attempt->cell)
+        agent_cell_close(attempt->cell);
+    dequeue(attempt);
+    agent_need_fini(attempt->worker, &attempt->need);
+    g_clear_pointer(&attempt->spool, agent_spool_free);
+    buffer_free(attempt->result);
+    agent_worker_pump(attempt->worker);
+}
+
+/* ---- Reporting */
+
+static void report(void *context)
+{
+    struct agent_worker *worker = context;
+    g_autoptr(GString) results = g_string_new(NULL);
+
+    while (worker->uplink.registered && worker->unsent.length) {
+        struct agent_attempt *attempt = g_queue_peek_head(&worker->unsent);
+        wire_list_add(results, bytes_of(attempt->result));
+        dequeue(attempt);
+        if (attempt->state == AGENT_GIVEN_UP)
+            g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(attempt->task.attempt.serial));
+        if (worker->unsent.length == 0 || results->len >= WIRE_BATCH_BYTES) {
+            wire_link_send(worker->uplink.link, WIRE_MESSAGE(result_batch, bytes_of(results)));
+            g_string_truncate(results, 0);
+        }
+    }
+}
+
+static void report_soon(struct agent_attempt *attempt)
+{
+    struct agent_worker *worker = attempt->worker;
+
+    g_queue_push_tail_link(&worker->unsent, &attempt->node);
+    attempt->is_queued = true;
+    bool running_low = worker->waiting.length <= worker->unsent.length + worker->options->cores;
+    wire_timer_start(worker->loop, &worker->report, running_low ? 0 : REPORT_DELAY_MS);
+}
+
+void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell)
+{
+    dequeue(attempt);
+    attempt->state = AGENT_RUNNING;
+    attempt->cell = cell;
+}
+
+void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
+{
+    dequeue(attempt);
+    attempt->state = result.outcome >= msg_OUTCOME_RETURNED ? AGENT_GIVEN_UP : AGENT_FINISHED;
+    attempt->result = g_string_sized_new(result.output.size + 63);
+    result.has_attempt = true;
+    result.attempt = attempt->task.attempt;
+    result.detail.size = MIN(result.detail.size, WIRE_DETAIL_MAX_BYTES);
+    wire_encode(attempt->result, &msg_Result_msg, &result);
+    agent_need_fini(attempt->worker, &attempt->need);
+    report_soon(attempt);
+    agent_worker_pump(attempt->worker);
+}
+
+void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
+{
+    struct agent_worker *worker = attempt->worker;
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *cause = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job, cause);
+
+    /* The outlook goes first, or the task would come straight back. */
+    worker->resting = worker->options->trust != AGENT_EMBEDDED;
+    agent_uplink_tell_outlook(worker);
+    wire_timer_start(worker->loop, &worker->rest, REST_MS);
+    agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
+}
+
+/* ---- Arriving */
+
+int agent_job_take(struct agent_worker *worker, const msg_Message *brief)
+{
+    struct agent_job *job = g_hash_table_lookup(worker->jobs, GSIZE_TO_POINTER(brief->job_brief.job));
+
+    if (brief->job_brief.spec.in_place != (worker->options->trust == AGENT_EMBEDDED))
+        return -EBADMSG;
+    if (!job) {
+        job = g_new0(struct agent_job, 1);
+        msg_Message copy;
+        job->storage = wire_message_copy(brief, &copy);
+        job->brief = copy.job_brief;
+        agent_need_init(worker, &job->need, job->brief.user, job->brief.inputs);
+        g_hash_table_insert(worker->jobs, GSIZE_TO_POINTER(job->brief.job), job);
+    }
+    job->confirmed = true;
+    return 0;
+}
+
+static int take_task(struct agent_worker *worker, struct bytes encoded)
+{
+    g_autofree struct agent_attempt *attempt = g_malloc(sizeof *attempt + encoded.size);
+
+    *attempt = (struct agent_attempt){.worker = worker, .node = {attempt}, .arrived_mono_ns = base_mono_ns()};
+    memcpy(attempt->encoded, encoded.data, encoded.size);
+    if (!WIRE_DECODE(bytes_at(attempt->encoded, encoded.size), Task, &attempt->task))
+        return -EBADMSG;
+
+    const msg_Attempt *id = &attempt->task.attempt;
+    struct agent_job *job = attempt->job = g_hash_table_lookup(worker->jobs, GSIZE_TO_POINTER(id->job));
+    if (!job || find_attempt(worker, id))
+        return -EBADMSG;
+
+    attempt->cores = wire_task_cores(&job->brief.spec, &attempt->task.traits);
+    agent_need_init(worker, &attempt->need, job->brief.user, attempt->task.inputs);
+    /* Its files set out now, while earlier tasks run. */
+    agent_need_ask(worker, &job->need, id->job);
+    agent_need_ask(worker, &attempt->need, id->job);
+    attempt->is_queued = true;
+    g_queue_push_tail_link(&worker->waiting, &attempt->node);
+    g_hash_table_insert(worker->attempts, GSIZE_TO_POINTER(id->serial), g_steal_pointer(&attempt));
+    return 0;
+}
+
+int agent_attempts_take(struct agent_worker *worker, struct bytes tasks)
+{
+    int error = 0;
+
+    for (struct bytes item; !error && wire_list_next(&tasks, &item);)
+        error = take_task(worker, item);
+    agent_worker_pump(worker);
+    return error;
+}
+
+/* ---- Leaving */
+
+static gboolean is_of_job(void *serial, void *attempt, void *job)
+{
+    return ((const struct agent_attempt *)attempt)->job == job;
+}
+
+static void drop_job(struct agent_worker *worker, struct agent_job *job)
+{
+    g_hash_table_foreach_remove(worker->attempts, is_of_job, job);
+    agent_cells_close_job(worker, job);
+    wire_fetcher_cancel(worker->uplink.fetcher, job->brief.job);
+    agent_need_fini(worker, &job->need);
+    buffer_free(job->storage);
+    g_free(job);
+}
+
+static gboolean drop_if_unconfirmed(void *id, void *job, void *worker)
+{
+    if (((const struct agent_job *)job)->confirmed)
+        return FALSE;
+    drop_job(worker, job);
+    return TRUE;
+}
+
+static void report_again(void *serial, void *value, void *unused)
+{
+    struct agent_attempt *attempt = value;
+    if (attempt->result && !attempt->is_queued)
+        report_soon(attempt);
+}
+
+void agent_attempts_release(struct agent_worker *worker, const msg_Release *release)
+{
+    struct bytes released = release->attempts, recalled = release->recalls;
+    void *job;
+
+    for (msg_Attempt id; WIRE_LIST_NEXT(&released, Attempt, &id);)
+        g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(id.serial));
+    for (msg_Attempt id; WIRE_LIST_NEXT(&recalled, Attempt, &id);) {
+        struct agent_attempt *attempt = find_attempt(worker, &id);
+        if (attempt && attempt->state == AGENT_WAITING) {
+            agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
+            wire_timer_start(worker->loop, &worker->report, 0);
+        }
+    }
+    if (g_hash_table_steal_extended(worker->jobs, GSIZE_TO_POINTER(release->job), NULL, &job))
+        drop_job(worker, job);
+    if (release->registered) {
+        g_hash_table_foreach_remove(worker->jobs, drop_if_unconfirmed, worker);
+        g_hash_table_foreach(worker->attempts, report_again, NULL);
+        wire_timer_start(worker->loop, &worker->report, 0);
+        agent_worker_pump(worker);
+    }
+}
+
+static void unconfirm(void *id, void *job, void *unused)
+{
+    ((struct agent_job *)job)->confirmed = false;
+}
+
+static void list_attempt(void *serial, void *attempt, void *list)
+{
+    WIRE_LIST_ADD(list, Attempt, &((const struct agent_attempt *)attempt)->task.attempt);
+}
+
+void agent_attempts_list(struct agent_worker *worker, GString *out_list)
+{
+    g_hash_table_foreach(worker->jobs, unconfirm, NULL);
+    g_hash_table_foreach(worker->attempts, list_attempt, out_list);
+}
+
+void agent_attempts_init(struct agent_worker *worker)
+{
+    worker->jobs = g_hash_table_new(NULL, NULL);
+    worker->attempts = g_hash_table_new_full(NULL, NULL, NULL, free_attempt);
+    worker->report = (struct wire_timer){report, worker};
+}

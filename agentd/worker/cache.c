@@ -1,0 +1,241 @@
+/* Input files by user and hash, bounded by evicting the least recently used.
+ *
+ * Nothing here is synced, so a file from before this start is hashed again before its first use. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "agentd/worker/worker.h"
+#include "base/auto.h"
+#include "base/files.h"
+#include "wire/files/hash.h"
+
+#define CACHE_MAX_BYTES (20 * GIB)
+#define CACHE_MAX_FILES 200000
+/* The cache takes at most this part of the disk space that is free without it. */
+#define CACHE_DISK_DIVISOR 4
+
+enum state { ABSENT, UNCHECKED, COMING, PRESENT };
+
+struct file {
+    msg_Blob blob; /* its hash comes first, as the table's key */
+    uint32_t user;
+    struct agent_worker *worker;
+    enum state state;
+    int error; /* of the last fetch, until a need has heard of it */
+    unsigned n_pins;
+    GList node; /* in `unused`, without pins */
+};
+
+struct chore {
+    struct wire_work work;
+    struct file *file; /* NULL for a removal */
+    char *path;
+    bool intact;
+};
+
+static gboolean is_same(const void *a, const void *b)
+{
+    const struct file *first = a, *second = b;
+    return first->user == second->user && first->blob.size == second->blob.size && wire_hash_table_equal(a, b);
+}
+
+static char *path_of(const struct file *file)
+{
+    return g_strdup_printf(AGENT_CACHE_DIR "/%u/%s", file->user, wire_hex_of(file->blob.hash).text);
+}
+
+static void start_chore(const struct file *about, struct chore chore)
+{
+    chore.path = path_of(about);
+    wire_lane_submit(about->worker->disk, g_memdup2(&chore, sizeof chore));
+}
+
+/* ---- Eviction */
+
+static void run_removal(struct wire_work *work)
+{
+    unlink(((struct chore *)work)->path);
+}
+
+static void free_chore(struct wire_work *work)
+{
+    g_free(((struct chore *)work)->path);
+    g_free(work);
+}
+
+static void evict(struct agent_cache *cache)
+{
+    while (cache->unused.length &&
+           (cache->size_bytes > cache->max_bytes || g_hash_table_size(cache->files) > CACHE_MAX_FILES)) {
+        struct file *file = g_queue_pop_head_link(&cache->unused)->data;
+        start_chore(file, (struct chore){{run_removal, free_chore}});
+        cache->size_bytes -= file->blob.size;
+        g_hash_table_remove(cache->files, file);
+    }
+}
+
+static struct file *pin(struct agent_worker *worker, uint32_t user, const msg_Blob *blob)
+{
+    struct agent_cache *cache = &worker->cache;
+    struct file key = {*blob, user, worker}, *file = g_hash_table_lookup(cache->files, &key);
+
+    if (!file) {
+        file = g_memdup2(&key, sizeof key);
+        file->node.data = file;
+        cache->size_bytes += blob->size;
+        g_hash_table_add(cache->files, file);
+    } else if (file->n_pins == 0) {
+        g_queue_unlink(&cache->unused, &file->node);
+    }
+    file->n_pins++;
+    return file;
+}
+
+static void unpin(void *memory)
+{
+    struct file *file = memory;
+    struct agent_cache *cache = &file->worker->cache;
+
+    if (--file->n_pins)
+        return;
+    if (file->state != ABSENT) {
+        g_queue_push_tail_link(&cache->unused, &file->node);
+        return;
+    }
+    cache->size_bytes -= file->blob.size;
+    g_hash_table_remove(cache->files, file);
+}
+
+/* ---- Arrival */
+
+static void arrive(struct file *file, bool present, int error)
+{
+    struct agent_worker *worker = file->worker;
+
+    file->state = present ? PRESENT : ABSENT;
+    file->error = error;
+    worker->cache.generation += !present;
+    unpin(file);
+    agent_worker_pump(worker);
+}
+
+static void on_fetched(void *file, int error, struct bytes content)
+{
+    /* A lost link or a job that has ended is no fault: whoever else needs the file asks again. */
+    arrive(file, error == 0, error == -ECANCELED ? 0 : error);
+}
+
+static void run_check(struct wire_work *work)
+{
+    struct chore *chore = (struct chore *)work;
+    AUTO_CLOSE int fd = open(chore->path, O_RDONLY | O_CLOEXEC);
+    msg_Blob found;
+
+    chore->intact = fd >= 0 && wire_hash_file(fd, &found) == 0 && wire_hash_table_equal(found.hash, chore->file);
+    if (!chore->intact)
+        unlink(chore->path);
+}
+
+static void on_checked(struct wire_work *work)
+{
+    arrive(((struct chore *)work)->file, ((struct chore *)work)->intact, 0);
+    free_chore(work);
+}
+
+static void bring(struct file *file, uint64_t job)
+{
+    g_autofree char *path = path_of(file);
+
+    if (file->state == UNCHECKED)
+        start_chore(file, (struct chore){{run_check, on_checked}, file});
+    else
+        wire_fetch(file->worker->uplink.fetcher,
+                   &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file});
+    file->state = COMING;
+    file->n_pins++;
+}
+
+/* ---- Needs */
+
+void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs)
+{
+    *need = (struct agent_need){inputs.size ? g_ptr_array_new_with_free_func(unpin) : NULL};
+    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
+        if (input.has_blob)
+            g_ptr_array_add(need->files, pin(worker, user, &input.blob));
+    evict(&worker->cache);
+}
+
+void agent_need_fini(struct agent_worker *worker, struct agent_need *need)
+{
+    g_clear_pointer(&need->files, g_ptr_array_unref);
+    evict(&worker->cache);
+}
+
+void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64_t job)
+{
+    if (!need->files || !worker->uplink.registered || need->generation == worker->cache.generation)
+        return;
+    need->generation = worker->cache.generation;
+    for (guint i = need->n_present; i < need->files->len; i++) {
+        struct file *file = need->files->pdata[i];
+        if (file->state == UNCHECKED || (file->state == ABSENT && !file->error))
+            bring(file, job);
+    }
+}
+
+int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint64_t job)
+{
+    agent_need_ask(worker, need, job);
+    for (; need->files && need->n_present < need->files->len; need->n_present++) {
+        struct file *file = need->files->pdata[need->n_present];
+        int error = file->error;
+
+        /* The next to need it tries again. */
+        file->error = 0;
+        worker->cache.generation += error != 0;
+        if (file->state != PRESENT)
+            return error;
+    }
+    return 1;
+}
+
+/* ---- Start-up */
+
+static bool parse_hash(const char *name, uint8_t out_hash[WIRE_HASH_BYTES])
+{
+    return strlen(name) == 2 * (size_t)WIRE_HASH_BYTES &&
+           OPENSSL_hexstr2buf_ex(out_hash, WIRE_HASH_BYTES, NULL, name, '\0');
+}
+
+static void scan_user(struct agent_worker *worker, int cache_fd, const char *user)
+{
+    g_autoptr(DIR) dir = base_dir_open(cache_fd, user);
+    struct stat status;
+    msg_Blob blob;
+
+    for (const char *name; dir && (name = base_dir_next(dir));) {
+        if (!parse_hash(name, blob.hash) || fstatat(dirfd(dir), name, &status, 0) < 0) {
+            unlinkat(dirfd(dir), name, 0);
+            continue;
+        }
+        blob.size = (uint64_t)status.st_size;
+        struct file *file = pin(worker, (uint32_t)g_ascii_strtoull(user, NULL, 10), &blob);
+        file->state = UNCHECKED;
+        unpin(file);
+    }
+}
+
+void agent_cache_open(struct agent_worker *worker)
+{
+    struct agent_cache *cache = &worker->cache;
+
+    *cache = (struct agent_cache){g_hash_table_new_full(wire_hash_table_hash, is_same, g_free, NULL), .generation = 1};
+    mkdir(AGENT_CACHE_DIR, 0700);
+
+    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, AGENT_CACHE_DIR);
+    for (const char *user; dir && (user = base_dir_next(dir));)
+        scan_user(worker, dirfd(dir), user);
+    cache->max_bytes = MIN(CACHE_MAX_BYTES, (worker->facts.disk_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR);
+    evict(cache);
+}

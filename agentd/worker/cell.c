@@ -1,0 +1,268 @@
+/* The worker's end of each cell: ordering it from the keeper, and the talk with its launcher, which shares a
+ * uid with the guests and is trusted no further than they are. */
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "agentd/worker/worker.h"
+#include "base/auto.h"
+#include "base/clock.h"
+
+#define IDLE_LIFE_NS (2 * NS_PER_S)
+#define SPOOL_BACKLOG_MAX_BYTES MIB
+
+struct agent_cell {
+    struct agent_worker *worker;
+    const struct agent_job *job;
+    uint32_t cores;
+    GString *lent; /* the hashes of its large inputs */
+    struct wire_link *link;
+    struct agent_attempt *attempt; /* NULL while idle */
+    int64_t idle_mono_ns;
+    GString *end; /* an encoded TaskEnd that waits for the spool */
+};
+
+static void add_lent(GString *hashes, struct bytes inputs)
+{
+    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
+        if (input.blob.size >= AGENT_LEND_MIN_BYTES && hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
+            bytes_append(hashes, bytes_at(input.blob.hash, WIRE_HASH_BYTES));
+}
+
+/* The job's own large inputs are the same for all its cells, and are left out. */
+static GString *lent_for(const struct agent_attempt *attempt)
+{
+    GString *hashes = g_string_new(NULL);
+
+    if (attempt->worker->options->trust == AGENT_SHARED)
+        add_lent(hashes, attempt->task.inputs);
+    return hashes;
+}
+
+struct agent_cell *agent_cell_find(const struct agent_attempt *attempt)
+{
+    const GPtrArray *cells = attempt->worker->cells;
+
+    for (guint i = 0; i < cells->len; i++) {
+        struct agent_cell *cell = cells->pdata[i];
+        if (cell->attempt || cell->job != attempt->job || cell->cores != attempt->cores)
+            continue;
+        g_autoptr(GString) lent = lent_for(attempt);
+        if (g_string_equal(lent, cell->lent))
+            return cell;
+    }
+    return NULL;
+}
+
+/* ---- Ending */
+
+static struct agent_attempt *vacate(struct agent_cell *cell)
+{
+    struct agent_attempt *attempt = g_steal_pointer(&cell->attempt);
+
+    if (attempt) {
+        attempt->cell = NULL;
+        cell->worker->busy_cores -= cell->cores;
+        cell->idle_mono_ns = base_mono_ns();
+    }
+    return attempt;
+}
+
+void agent_cell_close(struct agent_cell *cell)
+{
+    struct agent_attempt *attempt = vacate(cell);
+
+    if (attempt)
+        g_clear_pointer(&attempt->spool, agent_spool_free);
+    if (cell->link)
+        wire_link_close(cell->link);
+    g_ptr_array_remove(cell->worker->cells, cell);
+    buffer_free(cell->lent);
+    buffer_free(cell->end);
+    g_free(cell);
+}
+
+void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job)
+{
+    for (guint i = worker->cells->len; i-- > 0;)
+        if (((const struct agent_cell *)worker->cells->pdata[i])->job == job)
+            agent_cell_close(worker->cells->pdata[i]);
+}
+
+/* Closes idle cells until all cells, and `more_cores`, fit the machine's share; and those long idle. */
+static void close_idle(struct agent_worker *worker, uint32_t more_cores)
+{
+    uint32_t cores = more_cores + worker->busy_cores;
+
+    for (guint i = worker->cells->len; i-- > 0;) {
+        struct agent_cell *cell = worker->cells->pdata[i];
+        if (cell->attempt)
+            continue;
+        if (cores + cell->cores > worker->share.offered_cores || base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
+            agent_cell_close(cell);
+        else
+            cores += cell->cores;
+    }
+}
+
+void agent_cells_beat(void *context)
+{
+    struct agent_worker *worker = context;
+
+    send(worker->keeper_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    close_idle(worker, 0);
+    if (worker->cells->len)
+        wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
+}
+
+/* ---- The launcher's messages */
+
+static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
+{
+    msg_Result result = end->result;
+    struct agent_attempt *attempt = vacate(cell);
+    int error = attempt->spool ? agent_spool_seal(attempt->spool, &result.stored) : 0;
+    g_autofree char *detail = bytes_to_text(result.detail);
+
+    result.has_stored = attempt->spool != NULL;
+    if (result.has_stored)
+        result.output.size = 0;
+    if (error < 0)
+        agent_attempt_fault(attempt, "cannot keep its output: %s", g_strerror(-error));
+    else if ((uint32_t)result.outcome >= msg_OUTCOME_RETURNED)
+        agent_attempt_fault(attempt, "%s", detail);
+    else
+        agent_attempt_finish(attempt, result);
+    if (end->spent || !cell->link)
+        agent_cell_close(cell);
+}
+
+static void on_spooled(void *context, size_t backlog_bytes)
+{
+    struct agent_cell *cell = context;
+
+    if (cell->link)
+        wire_link_pause(cell->link, backlog_bytes > SPOOL_BACKLOG_MAX_BYTES);
+    if (backlog_bytes || !cell->end)
+        return;
+
+    g_autoptr(GString) encoded = g_steal_pointer(&cell->end);
+    msg_TaskEnd end;
+    WIRE_DECODE(bytes_of(encoded), TaskEnd, &end);
+    conclude(cell, &end);
+}
+
+static size_t spool(struct agent_cell *cell, struct bytes pieces)
+{
+    if (!cell->attempt->spool)
+        cell->attempt->spool = agent_spool_new(cell->worker, on_spooled, cell);
+    return agent_spool_add(cell->attempt->spool, pieces);
+}
+
+static int on_message(void *context, const msg_Message *message)
+{
+    struct agent_cell *cell = context;
+    const msg_TaskEnd *end = &message->task_end;
+
+    if (!cell->attempt || cell->end)
+        return -EBADMSG;
+    if (message->which_body == msg_Message_output_tag) {
+        on_spooled(cell, spool(cell, message->output.pieces));
+        return 0;
+    }
+    if (message->which_body != msg_Message_task_end_tag || end->result.payload.size)
+        return -EBADMSG;
+
+    if (!cell->attempt->spool && end->result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
+        conclude(cell, end);
+    } else {
+        cell->end = g_string_new(NULL);
+        wire_encode(cell->end, &msg_TaskEnd_msg, end);
+        on_spooled(cell, spool(cell, end->result.output));
+    }
+    return 0;
+}
+
+static void on_ended(void *context, int error)
+{
+    struct agent_cell *cell = context;
+    struct agent_attempt *attempt = cell->attempt;
+
+    cell->link = NULL;
+    if (cell->end)
+        return;
+    agent_cell_close(cell);
+    if (attempt)
+        agent_attempt_fault(attempt, "its cell ended unexpectedly");
+}
+
+/* ---- Starting */
+
+static int send_order(const struct agent_cell *cell, int launcher_fd)
+{
+    const msg_JobBrief *brief = &cell->job->brief;
+    struct agent_cell_order order = {.user = brief->user, .cores = cell->cores};
+    g_autoptr(GString) lent = bytes_copy(bytes_of(cell->lent));
+    g_autofree char *cache = g_strdup_printf(AGENT_CACHE_DIR "/%u", brief->user);
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {
+        .msg_iov = &(struct iovec){&order, sizeof order},
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = sizeof control,
+    };
+
+    /* The launcher can open these files by name, but cannot list them. */
+    mkdir(cache, 0711);
+    if (cell->worker->options->trust == AGENT_SHARED)
+        add_lent(lent, brief->inputs);
+    order.n_lent = (uint32_t)(lent->len / WIRE_HASH_BYTES);
+    memcpy(order.lent, lent->str, lent->len);
+    if (brief->spec.folder.size)
+        memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
+    memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);
+    return sendmsg(cell->worker->keeper_fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+static int open_cell(const struct agent_attempt *attempt, struct agent_cell **out_cell)
+{
+    static const struct wire_link_handler handler = {on_message, on_ended};
+    struct agent_worker *worker = attempt->worker;
+    int sockets[2];
+
+    close_idle(worker, attempt->cores);
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+        return -errno;
+
+    AUTO_CLOSE int launcher_fd = sockets[1];
+    struct agent_cell *cell = g_new(struct agent_cell, 1);
+    *cell = (struct agent_cell){worker, attempt->job, attempt->cores, lent_for(attempt),
+                                wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell)};
+    g_ptr_array_add(worker->cells, cell);
+
+    int error = send_order(cell, launcher_fd);
+    if (error < 0) {
+        agent_cell_close(cell);
+        return error;
+    }
+    wire_link_send(cell->link, &(msg_Message){msg_Message_job_brief_tag, .job_brief = attempt->job->brief});
+    wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
+    *out_cell = cell;
+    return 0;
+}
+
+void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
+{
+    int error = cell ? 0 : open_cell(attempt, &cell);
+
+    if (!cell) {
+        agent_attempt_fault(attempt, "cannot order a cell: %s", g_strerror(-error));
+        return;
+    }
+    agent_attempt_begin(attempt, cell);
+    cell->attempt = attempt;
+    cell->worker->busy_cores += cell->cores;
+    wire_link_send(cell->link, WIRE_MESSAGE(task_start, true, attempt->task));
+}

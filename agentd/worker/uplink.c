@@ -1,0 +1,159 @@
+/* The connection to the coordinator: joining, registering, and dialling again whenever it is lost. */
+#include "agentd/worker/worker.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "wire/format/ticket.h"
+#include "wire/net/socket.h"
+#include "wire/net/tls.h"
+
+#define RETRY_FIRST_MS 50
+/* Attempts are kept for an agent that is back within seconds; one that holds none need not hurry. */
+#define RETRY_BUSY_MS 1000
+#define RETRY_IDLE_MS 4000
+
+static void on_dialled(void *context, int fd, const char *why);
+
+static void dial(void *context)
+{
+    struct agent_worker *worker = context;
+    wire_dial(worker->uplink.dialler, worker->options->address, on_dialled, worker);
+}
+
+static void retry(struct agent_worker *worker, int error, const char *why)
+{
+    struct agent_uplink *uplink = &worker->uplink;
+    const struct agent_options *options = worker->options;
+
+    if (options->trust == AGENT_EMBEDDED) {
+        wire_loop_stop(worker->loop);
+        return;
+    }
+    if (options->is_new && error == -EKEYREJECTED)
+        base_die(BASE_EXIT_USAGE, "cannot trust the coordinator at %s: %s.\nGet a new token from that coordinator.",
+                 options->address, why);
+    if (options->is_new)
+        base_die(BASE_EXIT_UNREACHABLE,
+                 "cannot reach the pool at %s: %s.\nCheck that its coordinator runs and its port is open; "
+                 "`invite --address` puts another address in a token.",
+                 options->address, why);
+    if (!uplink->complained)
+        base_log("cannot reach the pool at %s: %s. Trying again until it answers.", options->address, why);
+    uplink->complained = true;
+
+    /* At random within the interval, since a restart has all agents dial at once. */
+    int64_t longest_ms = g_hash_table_size(worker->attempts) ? RETRY_BUSY_MS : RETRY_IDLE_MS;
+    uplink->retry_ms = CLAMP(2 * uplink->retry_ms, RETRY_FIRST_MS, longest_ms);
+    wire_timer_start(worker->loop, &uplink->redial,
+                     g_random_int_range((int32_t)uplink->retry_ms / 2, (int32_t)uplink->retry_ms));
+}
+
+void agent_uplink_tell_outlook(struct agent_worker *worker)
+{
+    struct agent_uplink *uplink = &worker->uplink;
+    uint32_t free_cores = agent_worker_free_cores(worker);
+
+    if (!uplink->registered || free_cores == uplink->told_free_cores)
+        return;
+    uplink->told_free_cores = free_cores;
+    wire_link_send(uplink->link, WIRE_MESSAGE(outlook, free_cores));
+}
+
+static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
+{
+    struct agent_options *options = worker->options;
+    g_autofree char *why = NULL;
+
+    if (welcome->personal != (options->trust != AGENT_SHARED))
+        base_die(BASE_EXIT_USAGE, "the token has been altered: it was made for another kind of agent.\n"
+                                  "Ask the pool's admin for a new one.");
+    if (options->has_invitation && wire_ticket_save(AGENT_IDENTITY_FILE, &options->identity, &why) < 0)
+        base_die(BASE_EXIT_FAILED, "%s", why);
+    options->is_new = options->has_invitation = false;
+    worker->uplink.complained = false;
+    worker->uplink.retry_ms = 0;
+    if (options->trust != AGENT_EMBEDDED)
+        base_log("in the pool at %s as %s, lending %u core%s to %s.", options->address, welcome->name, options->cores,
+                 base_plural(options->cores), welcome->personal ? "one user" : "its users");
+    return 0;
+}
+
+static int on_message(void *context, const msg_Message *message)
+{
+    struct agent_worker *worker = context;
+
+    switch (message->which_body) {
+    case msg_Message_welcome_tag:
+        return on_welcome(worker, &message->welcome);
+    case msg_Message_refusal_tag:
+        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(message->refusal.reason));
+    case msg_Message_job_brief_tag:
+        return agent_job_take(worker, message);
+    case msg_Message_task_batch_tag:
+        return agent_attempts_take(worker, message->task_batch.tasks);
+    case msg_Message_release_tag:
+        worker->uplink.registered |= message->release.registered;
+        agent_attempts_release(worker, &message->release);
+        agent_uplink_tell_outlook(worker);
+        return 0;
+    case msg_Message_want_tag:
+        return wire_server_take(worker->uplink.server, &message->want);
+    case msg_Message_chunk_tag:
+        return wire_fetcher_take(worker->uplink.fetcher, &message->chunk);
+    default:
+        return -EBADMSG;
+    }
+}
+
+static void on_ended(void *context, int error)
+{
+    struct agent_uplink *uplink = &((struct agent_worker *)context)->uplink;
+
+    g_clear_pointer(&uplink->fetcher, wire_fetcher_free);
+    g_clear_pointer(&uplink->server, wire_server_free);
+    uplink->link = NULL;
+    uplink->registered = false;
+    retry(context, error, wire_link_explain(error));
+}
+
+static void introduce(struct agent_worker *worker)
+{
+    const struct agent_options *options = worker->options;
+    g_autoptr(GString) attempts = g_string_new(NULL);
+    msg_Message *hello = WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_AGENT,
+                                      bytes_at(options->identity.secret, WIRE_SECRET_BYTES),
+                                      bytes_at(options->invitation, options->has_invitation ? WIRE_SECRET_BYTES : 0));
+
+    g_strlcpy(hello->hello.name, options->name, sizeof hello->hello.name);
+    wire_link_send(worker->uplink.link, hello);
+    agent_attempts_list(worker, attempts);
+    worker->uplink.told_free_cores = agent_worker_free_cores(worker);
+    wire_link_send(worker->uplink.link, WIRE_MESSAGE(registration, true, worker->facts, true,
+                                                     {worker->uplink.told_free_cores}, bytes_of(attempts)));
+}
+
+static void on_dialled(void *context, int fd, const char *why)
+{
+    static const struct wire_link_handler handler = {on_message, on_ended};
+    struct agent_worker *worker = context;
+    struct agent_uplink *uplink = &worker->uplink;
+
+    if (fd < 0) {
+        retry(worker, fd, why);
+        return;
+    }
+    uplink->link = wire_link_new(worker->loop, fd, uplink->tls, WIRE_BRIEF_MAX_BYTES, &handler, worker);
+    uplink->fetcher = wire_fetcher_new(uplink->link, worker->disk);
+    uplink->server = wire_server_new(uplink->link, worker->disk, agent_spool_locate, worker);
+    introduce(worker);
+}
+
+void agent_uplink_start(struct agent_worker *worker)
+{
+    struct agent_uplink *uplink = &worker->uplink;
+
+    if (worker->options->trust != AGENT_EMBEDDED)
+        uplink->tls = wire_tls_client(worker->options->identity.pin);
+    uplink->dialler = wire_lane_new(worker->loop, "dial");
+    uplink->redial = (struct wire_timer){dial, worker};
+    dial(worker);
+}

@@ -1,0 +1,166 @@
+/* The worker: the agent's unprivileged half. It talks to the coordinator, keeps the cache, feeds cells, and
+ * holds results until they are committed. It never opens a guest's files: launchers send it their content. */
+#pragma once
+
+#include "agentd/agent.h"
+#include "agentd/meter/meter.h"
+#include "wire/files/fetch.h"
+#include "wire/files/serve.h"
+
+struct agent_cell;
+struct agent_spool;
+
+/* The cached files that a job or a task needs, pinned against eviction. */
+struct agent_need {
+    GPtrArray *files;
+    guint n_present;     /* the first so many have arrived */
+    uint64_t generation; /* of the cache, when the others were last asked for */
+};
+
+struct agent_job {
+    msg_JobBrief brief; /* points into `storage` */
+    GString *storage;
+    struct agent_need need;
+    bool confirmed; /* on this connection */
+};
+
+enum agent_attempt_state {
+    AGENT_WAITING,
+    AGENT_RUNNING,
+    AGENT_FINISHED, /* kept until the coordinator releases it */
+    AGENT_GIVEN_UP, /* forgotten once reported */
+};
+
+struct agent_attempt {
+    struct agent_worker *worker;
+    struct agent_job *job;
+    enum agent_attempt_state state;
+    GList node; /* in `waiting` or `unsent` */
+    bool is_queued;
+    int64_t arrived_mono_ns;
+    uint32_t cores;
+    struct agent_need need;
+    struct agent_cell *cell;   /* while running */
+    struct agent_spool *spool; /* if its output is large */
+    GString *result;           /* encoded, once finished */
+    msg_Task task;             /* points into `encoded` */
+    uint8_t encoded[];
+};
+
+struct agent_cache {
+    GHashTable *files;
+    GQueue unused; /* least recently used first */
+    uint64_t size_bytes, max_bytes;
+    uint64_t generation; /* changes when a fetch is given up */
+};
+
+struct agent_uplink {
+    SSL_CTX *tls;
+    struct wire_lane *dialler;
+    struct wire_link *link; /* NULL between connections */
+    struct wire_fetcher *fetcher;
+    struct wire_server *server;
+    bool registered, complained;
+    int64_t retry_ms;
+    uint32_t told_free_cores;
+    struct wire_timer redial;
+};
+
+struct agent_worker {
+    struct agent_options *options;
+    struct wire_loop *loop;
+    struct wire_lane *disk;
+    int keeper_fd;
+    struct agent_meter *meter;
+    struct agent_share share;
+    msg_Facts facts;
+    struct agent_uplink uplink;
+    struct agent_cache cache;
+
+    GHashTable *jobs;     /* by id */
+    GHashTable *attempts; /* by serial */
+    GHashTable *spools;   /* by hash: a GPtrArray of those with that content */
+    GQueue waiting, unsent;
+    GPtrArray *cells;
+    uint32_t busy_cores;
+    bool resting; /* after a fault of this machine, it offers nothing for a while */
+    uint64_t last_spool;
+    unsigned n_owner_links;
+    struct wire_timer pump, report, beat, rest;
+};
+
+/* ---- worker.c */
+
+/* Runs until a signal comes, and returns the exit status. `meter` is NULL and `owner_fd` -1 unless shared. */
+int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd, struct agent_meter *meter);
+
+/* What the pool may plan with. */
+uint32_t agent_worker_free_cores(const struct agent_worker *worker);
+
+/* Has waiting attempts looked at when the events in hand have been handled. */
+void agent_worker_pump(struct agent_worker *worker);
+
+/* ---- uplink.c */
+
+void agent_uplink_start(struct agent_worker *worker);
+void agent_uplink_tell_outlook(struct agent_worker *worker);
+
+/* ---- attempt.c */
+
+void agent_attempts_init(struct agent_worker *worker);
+int agent_job_take(struct agent_worker *worker, const msg_Message *brief);
+int agent_attempts_take(struct agent_worker *worker, struct bytes tasks);
+void agent_attempts_release(struct agent_worker *worker, const msg_Release *release);
+
+/* Appends the Attempt of each one held, for a Registration. */
+void agent_attempts_list(struct agent_worker *worker, GString *out_list);
+
+void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell);
+
+/* `result` lacks only the attempt. */
+void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result);
+void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* ---- cell.c */
+
+/* An idle cell that fits the attempt, or NULL. */
+struct agent_cell *agent_cell_find(const struct agent_attempt *attempt);
+
+/* Runs the attempt in `cell`, or with NULL in a new one, for which idle cells make room. */
+void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt);
+
+/* Destroys the cell with whatever runs in it; its attempt is left as it is. */
+void agent_cell_close(struct agent_cell *cell);
+void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job);
+void agent_cells_beat(void *worker);
+
+/* ---- cache.c */
+
+void agent_cache_open(struct agent_worker *worker);
+void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs);
+void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
+
+/* Fetches, in the name of `job`, what is not here or on its way. */
+void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64_t job);
+
+/* 1 if all its files are here; 0 if some are on their way, which this sees to; or why one cannot come. */
+int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint64_t job);
+
+/* ---- spool.c */
+
+/* A large output, hashed and written on the disk lane. `progress` is called after each part, with the bytes
+ * still unwritten, and never after agent_spool_free(). */
+struct agent_spool *agent_spool_new(struct agent_worker *worker, void (*progress)(void *context, size_t backlog_bytes),
+                                    void *context);
+size_t agent_spool_add(struct agent_spool *spool, struct bytes part);
+void agent_spool_free(struct agent_spool *spool);
+
+/* Once the backlog is 0: closes it, names it by its hash, and lets the coordinator fetch it. */
+int agent_spool_seal(struct agent_spool *spool, msg_Blob *out_blob);
+void agent_spool_locate(void *worker, struct wire_read *read, const msg_Want *want);
+void agent_spools_init(struct agent_worker *worker);
+
+/* ---- facts.c, owner.c */
+
+msg_Facts agent_facts_measure(const struct agent_options *options);
+void agent_owner_accept(void *worker, int fd);

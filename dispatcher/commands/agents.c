@@ -1,0 +1,80 @@
+/* `fallow agents`: the pool's offer. */
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "dispatcher/commands/commands.h"
+#include "dispatcher/pool/client.h"
+#include "dispatcher/show.h"
+
+static const char *state_of(const msg_AgentOffer *agent)
+{
+    if (!agent->online)
+        return "offline";
+    return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
+}
+
+static json_t *agent_json(const msg_AgentOffer *agent)
+{
+    const msg_Facts *facts = &agent->facts;
+
+    return json_pack("{sI so ss sb sI sI so* sI sI so so so}", "id", (json_int_t)agent->id, "name",
+                     disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal", agent->personal,
+                     "cores", (json_int_t)facts->cores, "running", (json_int_t)agent->running, "free_cores",
+                     agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "memory_bytes",
+                     (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
+                     json_real((long)(facts->index * 100) / 100.0), "architecture",
+                     disp_json_text(bytes_of_text(facts->architecture)), "libc", disp_json_text(bytes_of_text(facts->libc)));
+}
+
+static void print_table(const msg_Offer *offer)
+{
+    g_autoptr(GString) table = g_string_new("NAME\tSTATE\tCORES\tRUNNING\tINDEX\tMEMORY\tSYSTEM\n");
+    struct bytes agents = offer->agents;
+
+    for (msg_AgentOffer agent; WIRE_LIST_NEXT(&agents, AgentOffer, &agent);) {
+        g_autofree char *memory = base_text_size(agent.facts.memory_bytes);
+        g_autofree char *system = g_strdup_printf("%s, %s", agent.facts.architecture, agent.facts.libc);
+        base_text_append_printable(table, bytes_of_text(agent.name));
+        g_string_append_printf(table, "%s\t%s\t%u\t%u\t%.2f\t%s\t", agent.personal ? " (personal)" : "", state_of(&agent),
+                               agent.facts.cores, agent.running, agent.facts.index, memory);
+        base_text_append_printable(table, bytes_of_text(system));
+        g_string_append_c(table, '\n');
+    }
+    disp_table_print(table);
+    printf("\nOwners leave %u core%s to the pool now.\n", offer->free_cores, base_plural(offer->free_cores));
+}
+
+static int run_agents(const struct disp_command *command, int argc, char **argv)
+{
+    bool json = false;
+
+    disp_command_parse(command, argc, argv, NULL, &json);
+    const msg_Offer *offer =
+        &disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, msg_QUERY_OFFER), msg_Message_offer_tag)->offer;
+
+    if (json) {
+        json_t *list = json_array();
+        struct bytes agents = offer->agents;
+        for (msg_AgentOffer agent; WIRE_LIST_NEXT(&agents, AgentOffer, &agent);)
+            json_array_append_new(list, agent_json(&agent));
+        disp_json_print(list);
+    } else if (offer->agents.size) {
+        print_table(offer);
+    } else {
+        base_log("the pool has no agents yet.\nIts admin adds one with `fallow-agentd --join TOKEN`.");
+    }
+    return BASE_EXIT_DONE;
+}
+
+const struct disp_command disp_agents = {
+    "agents",
+    "list the pool's machines",
+    "Usage: fallow agents [--json]\n"
+    "List the machines that can run your tasks. INDEX is a core's speed over the reference core's.\n"
+    "Only admins see which machines are yielding to their owners.\n"
+    "\n"
+    "Example:\n"
+    "  fallow agents --json | jq -r '.[] | select(.state == \"offline\") | .name'\n",
+    run_agents,
+};

@@ -1,0 +1,26 @@
+/* The subcommands of `fallow`. One table in main.c drives dispatch and help. */
+#pragma once
+
+#include "base/bytes.h"
+
+struct disp_command {
+    const char *name, *summary, *help;
+    /* `argv` starts at the subcommand's name. Returns the exit status. */
+    int (*run)(const struct disp_command *command, int argc, char **argv);
+};
+
+extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents, disp_load,
+    disp_login;
+
+/* Handles what getopt_long() returned for --help ('h') or for a wrong option, and ends the process. */
+_Noreturn void disp_command_other_option(const struct disp_command *command, int option, char **argv);
+
+/* The one word left after the options, called `noun` in messages; with NULL, checks that none is left. */
+const char *disp_command_operand(const struct disp_command *command, int argc, char **argv, const char *noun);
+
+/* Parses the options of a command that has only --help and, unless `out_json` is NULL, --json. */
+const char *disp_command_parse(const struct disp_command *command, int argc, char **argv, const char *noun,
+                               bool *out_json);
+
+/* A job's number, or 0 for "last". */
+uint64_t disp_command_job(const char *word);

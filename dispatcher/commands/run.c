@@ -1,0 +1,108 @@
+/* `fallow run` and `fallow wait`: their options. session.c does the rest. */
+#include <getopt.h>
+
+#include "base/log.h"
+#include "dispatcher/commands/commands.h"
+#include "dispatcher/session.h"
+
+enum { OPTION_IN = 256, OPTION_ENV, OPTION_CORES, OPTION_DETACH, OPTION_INTO };
+
+static int run_run(const struct disp_command *command, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"keep-order", no_argument, NULL, 'k'}, {"jobs", required_argument, NULL, 'j'},
+        {"null", no_argument, NULL, '0'}, {"in", required_argument, NULL, OPTION_IN},
+        {"env", required_argument, NULL, OPTION_ENV}, {"cores", required_argument, NULL, OPTION_CORES},
+        {"detach", no_argument, NULL, OPTION_DETACH}, {"help", no_argument, NULL, 'h'}, {0},
+    };
+    static struct disp_request request;
+
+    request = (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
+    for (int option; (option = getopt_long(argc, argv, "+:kj:0h", options, NULL)) != -1;) {
+        switch (option) {
+        case 'k':
+            request.keep_order = true;
+            break;
+        case 'j':
+            request.max_running = (uint32_t)base_number_or_die("-j", optarg, 0, UINT32_MAX);
+            break;
+        case '0':
+            request.separator = '\0';
+            break;
+        case OPTION_IN:
+            g_ptr_array_add(request.inputs, optarg);
+            break;
+        case OPTION_ENV:
+            g_ptr_array_add(request.variables, optarg);
+            break;
+        case OPTION_CORES:
+            request.cores = (uint32_t)base_number_or_die("--cores", optarg, 1, WIRE_MAX_CORES);
+            break;
+        case OPTION_DETACH:
+            request.detach = true;
+            break;
+        default:
+            disp_command_other_option(command, option, argv);
+        }
+    }
+    request.arguments = argv + optind;
+    return disp_session_run(&request);
+}
+
+static int run_wait(const struct disp_command *command, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"into", required_argument, NULL, OPTION_INTO}, {"help", no_argument, NULL, 'h'}, {0}};
+    const char *folder = NULL;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1; folder = optarg)
+        if (option != OPTION_INTO)
+            disp_command_other_option(command, option, argv);
+    return disp_session_wait(disp_command_job(disp_command_operand(command, argc, argv, "a job")), folder);
+}
+
+const struct disp_command disp_run = {
+    "run",
+    "run a command once for each value",
+    "Usage: fallow run [OPTION...] COMMAND [ARG...] [::: VALUE... | :::+ VALUE... | :::: FILE]...\n"
+    "Run COMMAND once for each value, or for each combination of values from several sources.\n"
+    "With no source, the values are the lines of stdin. :::+ pairs its values with those before.\n"
+    "\n"
+    "Files that the command names below the working folder go with it, and files that it\n"
+    "makes or changes there come back. Several words run directly; one quoted string, or a\n"
+    "word such as '|' or '>', makes a bash line.\n"
+    "\n"
+    "  {}   the value          {.}   without its extension    {/}  without its folder\n"
+    "  {2}  the second value   {/.}  without either           {//} its folder\n"
+    "  {#}  the task's number  (with none of these, {} is added at the end)\n"
+    "\n"
+    "  -k, --keep-order    print output in the order of the values, not as tasks finish\n"
+    "  -j, --jobs N        run at most N tasks at once\n"
+    "  -0, --null          values in files and stdin end with NUL, not newline\n"
+    "  --in PATH           also send this file, folder or glob; it may hold {}\n"
+    "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
+    "  --cores N           cores for each task (default 1)\n"
+    "  --detach            print the job's number and return; `fallow wait` delivers it\n"
+    "\n"
+    "Ctrl-C cancels the job. A closed terminal or a lost connection only detaches it.\n"
+    "\n"
+    "Examples:\n"
+    "  fallow run gzip -k {} ::: data/*.csv\n"
+    "  fallow run -k './simulate --size {1} --seed {2} > out/{1}-{2}.txt' ::: 10 20 ::: 1 2 3\n",
+    run_run,
+};
+
+const struct disp_command disp_wait = {
+    "wait",
+    "deliver a job's results, waiting for the rest",
+    "Usage: fallow wait JOB [--into DIR]\n"
+    "Deliver the output and files that have not been delivered yet, as `fallow run` would have,\n"
+    "until the job ends. JOB is a number, or \"last\". Ctrl-C stops waiting; the job goes on.\n"
+    "\n"
+    "  --into DIR  put files there, not in the folder that the job was started in\n"
+    "\n"
+    "Example:\n"
+    "  fallow run --detach ./simulate {} ::: 1 2 3\n"
+    "  fallow wait last\n",
+    run_wait,
+};

@@ -1,0 +1,44 @@
+/* Bringing results home: files into the working folder, then stdout, then stderr, one task at a time.
+ * All of it blocks, and runs on a lane. */
+#pragma once
+
+#include "wire/format/message.h"
+
+/* What comes back is untrusted. It lands only below the working folder, through no link, and destroys nothing. */
+struct disp_landing {
+    char *folder, *record; /* the working folder, and the job's record in the user's state */
+    int folder_fd, journal_fd;
+    char *draft_name;
+    GHashTable *authors; /* by path: the task whose version stands there */
+    bool needs_sync;
+    uint64_t n_files, n_replaced, n_troubles;
+    char *why; /* of the error that stopped delivery */
+
+    /* The file being written. */
+    msg_Piece piece;
+    char *path;
+    int parent_fd, fd;
+    bool diverted;
+};
+
+/* ---- landing.c */
+
+/* Takes the job's lock on this machine, or ends the process. */
+void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_t pool, uint64_t job);
+
+/* Takes a task's pieces in order, and then NULL. Output streams are ignored. */
+int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Piece *piece);
+
+/* Makes what has landed durable. */
+int disp_landing_sync(struct disp_landing *landing);
+
+/* The job is over: drops what only a later delivery would need. Returns whether any file ever failed to land. */
+bool disp_landing_finish(const struct disp_landing *landing);
+
+/* Where the large output of the nth result of a batch waits; a new string. */
+char *disp_landing_incoming_path(const struct disp_landing *landing, unsigned n);
+
+/* ---- deliver.c */
+
+/* Delivers a list of Result, whose large outputs have been fetched. On an error, `why` is set. */
+int disp_deliver(struct disp_landing *landing, struct bytes results);

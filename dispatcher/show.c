@@ -1,0 +1,108 @@
+#include "dispatcher/show.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "dispatcher/screen.h"
+
+#define MAX_COLUMNS 16
+#define SHOWN_VALUE_BYTES 200
+
+const char *disp_state_name(msg_JobState state)
+{
+    static const char *const names[] = {"staging", "waiting", "running", "done", "failed", "cancelled"};
+    return (size_t)state < G_N_ELEMENTS(names) ? names[state] : "unknown";
+}
+
+static void append_word(GString *out, struct bytes word)
+{
+    g_autofree char *text = base_text_printable(bytes_at(word.data, MIN(word.size, SHOWN_VALUE_BYTES)));
+    g_autofree char *quoted = !*text || strpbrk(text, " '\"\\|&;<>()$`*?") ? g_shell_quote(text) : NULL;
+
+    g_string_append_printf(out, "%s%s%s", out->len ? " " : "", quoted ? quoted : text,
+                           word.size > SHOWN_VALUE_BYTES ? "..." : "");
+}
+
+char *disp_command_text(const msg_JobSpec *spec)
+{
+    GString *out = g_string_new(NULL);
+    struct bytes words = spec->words;
+
+    for (struct bytes word; wire_list_next(&words, &word);) {
+        if (spec->kind == msg_TASK_SHELL)
+            base_text_append_printable(out, word);
+        else
+            append_word(out, word);
+    }
+    return g_string_free(out, FALSE);
+}
+
+char *disp_failure_text(const msg_Result *result)
+{
+    g_autoptr(GString) values = g_string_new(NULL);
+    g_autofree char *agent = base_text_printable(bytes_of_text(result->agent));
+    GString *out = g_string_new(NULL);
+
+    for (struct bytes rest = result->payload, value; wire_payload_next(&rest, &value);)
+        append_word(values, value);
+    g_string_printf(out, "task %lu (%s) failed%s%s", result->attempt.task + 1, values->str, *agent ? " on " : "", agent);
+
+    const char *signal_name = sigabbrev_np((int)MIN(result->status, INT_MAX));
+    if (result->outcome == msg_OUTCOME_EXITED)
+        g_string_append_printf(out, " with exit status %u", result->status);
+    else if (result->outcome == msg_OUTCOME_SIGNALLED)
+        g_string_append_printf(out, ", killed by signal %u (%s)", result->status, signal_name ? signal_name : "unnamed");
+    else
+        base_text_append_printable(g_string_append(out, ": "), result->detail);
+    return g_string_free(out, FALSE);
+}
+
+const char *disp_obstacle(const msg_Plan *plan)
+{
+    if (plan->status.state != msg_JOB_WAITING && plan->status.state != msg_JOB_RUNNING)
+        return NULL;
+    if (plan->agents == 0)
+        return "no agent is connected";
+    return plan->cores == 0 ? "every desktop is in use by its owner" : NULL;
+}
+
+void disp_report_cancelled(const msg_JobStatus *status)
+{
+    disp_screen_log("job %lu was cancelled, with %lu of %lu task%s finished.", status->id, status->done + status->failed,
+                    status->tasks, base_plural(status->tasks));
+    if (disp_has_undelivered(status))
+        disp_screen_log("`fallow wait %lu` delivers what it has.", status->id);
+}
+
+json_t *disp_json_text(struct bytes text)
+{
+    g_autofree char *valid = g_utf8_make_valid(text.size ? (const char *)text.data : "", (gssize)text.size);
+    return json_string(valid);
+}
+
+void disp_json_print(json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));
+    putchar('\n');
+    json_decref(value);
+}
+
+void disp_table_print(const GString *table)
+{
+    g_auto(GStrv) lines = g_strsplit(table->str, "\n", -1);
+    long widths[MAX_COLUMNS] = {0};
+
+    for (int printing = 0; printing < 2; printing++) {
+        for (char **line = lines; *line && **line; line++) {
+            g_auto(GStrv) cells = g_strsplit(*line, "\t", MAX_COLUMNS);
+            for (int column = 0; cells[column]; column++) {
+                long width = g_utf8_strlen(cells[column], -1);
+                widths[column] = MAX(widths[column], width);
+                if (printing && cells[column + 1])
+                    printf("%s%*s", cells[column], (int)(widths[column] - width + 2), "");
+                else if (printing)
+                    puts(cells[column]);
+            }
+        }
+    }
+}

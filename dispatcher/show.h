@@ -1,0 +1,34 @@
+/* Jobs, tasks and tables, spelled for terminals and as JSON. Returned strings are the caller's to free, and
+ * printable whatever users put in them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "wire/format/message.h"
+
+const char *disp_state_name(msg_JobState state);
+
+/* A job's command as it could be typed. */
+char *disp_command_text(const msg_JobSpec *spec);
+
+/* "task 3 (a.csv) failed on lab-7 with exit status 1" */
+char *disp_failure_text(const msg_Result *result);
+
+/* Why a job is not advancing, as a constant phrase, or NULL. */
+const char *disp_obstacle(const msg_Plan *plan);
+
+void disp_report_cancelled(const msg_JobStatus *status);
+
+static inline bool disp_has_undelivered(const msg_JobStatus *status)
+{
+    return !status->collected && status->done + status->failed > status->cursor;
+}
+
+/* A new JSON string, with invalid UTF-8 replaced. */
+json_t *disp_json_text(struct bytes text);
+
+/* Prints and releases. */
+void disp_json_print(json_t *value);
+
+/* Prints lines whose cells are parted by tabs, as aligned columns. */
+void disp_table_print(const GString *table);

@@ -1,0 +1,65 @@
+/* Puts a job's messages in order: Session, then Values and Inputs, then Grow; and again for more of stdin. */
+#include "base/log.h"
+#include "dispatcher/submit/submit.h"
+
+#define FRAMES_MAX_BYTES GIB
+
+void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, bool in_place)
+{
+    size_t n_words = 0;
+
+    while (request->arguments[n_words] && !disp_is_source_marker(request->arguments[n_words]))
+        n_words++;
+    if (n_words == 0)
+        base_die(BASE_EXIT_USAGE, "`fallow run` needs a command, as in `fallow run gzip -k {} ::: *.csv`.\n"
+                                  "See `fallow run --help`.");
+
+    *feed = (struct disp_feed){.all_at_once = request->detach, .frames = g_string_new(NULL)};
+    disp_sources_init(&feed->sources, request->arguments + n_words, request->separator);
+    disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
+    disp_shipment_init(&feed->shipment, feed->job.folder);
+    feed->shipment.frames = feed->frames;
+    if (!in_place)
+        feed->names = disp_names_new(&feed->job, request, &feed->sources);
+}
+
+static void add_values(struct disp_feed *feed)
+{
+    g_autoptr(GString) items = g_string_new(NULL);
+    uint64_t tasks = 1;
+
+    for (uint32_t number = 1; number <= feed->sources.n_axes; number++) {
+        const struct disp_axis *axis = &feed->sources.axes[number - 1];
+        if (__builtin_mul_overflow(tasks, axis->ends->len, &tasks) || tasks > WIRE_MAX_TASKS)
+            base_die(BASE_EXIT_USAGE, "the sources make more than %lu tasks.\nSplit the job.", WIRE_MAX_TASKS);
+
+        for (guint i = 0; i < axis->ends->len; i++) {
+            wire_list_add(items, disp_axis_value(axis, i));
+            if (items->len >= WIRE_BATCH_BYTES || i == axis->ends->len - 1) {
+                wire_frame_add(feed->frames, WIRE_MESSAGE(values, number, bytes_of(items)));
+                g_string_truncate(items, 0);
+            }
+        }
+    }
+}
+
+void disp_feed_next(struct disp_feed *feed)
+{
+    g_string_truncate(feed->frames, 0);
+    if (!feed->started)
+        wire_frame_add(feed->frames, WIRE_MESSAGE(session, true, feed->job.spec));
+
+    do {
+        if (feed->sources.streaming)
+            disp_sources_read(&feed->sources);
+        add_values(feed);
+        if (feed->names)
+            disp_names_ship(feed->names, &feed->sources, !feed->started, &feed->shipment);
+        if (feed->frames->len > FRAMES_MAX_BYTES)
+            base_die(BASE_EXIT_USAGE, "the job's values and file names take more than 1 GiB.\nSplit it.");
+        feed->started = true;
+    } while (feed->sources.streaming && feed->all_at_once);
+
+    feed->ended = !feed->sources.streaming;
+    wire_frame_add(feed->frames, WIRE_MESSAGE(grow, feed->ended));
+}

@@ -1,0 +1,65 @@
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "dispatcher/submit/submit.h"
+
+/* A folder that changed this recently can change again without a new time stamp. */
+#define RACY_NS (20 * NS_PER_MS)
+
+struct listing {
+    GPtrArray *names; /* NULL if it is no folder */
+    int64_t mtime_unix_ns;
+    uint64_t round;
+};
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void refresh(struct listing *listing, const char *path)
+{
+    g_autoptr(DIR) dir = opendir(path);
+    struct stat status;
+
+    if (dir && fstat(dirfd(dir), &status) == 0 && listing->names && base_ns_of(status.st_mtim) == listing->mtime_unix_ns)
+        return;
+    g_clear_pointer(&listing->names, g_ptr_array_unref);
+    if (!dir)
+        return;
+
+    listing->mtime_unix_ns = base_ns_of(status.st_mtim);
+    if (base_clock_ns(CLOCK_REALTIME) - listing->mtime_unix_ns < RACY_NS)
+        listing->mtime_unix_ns = 0;
+    listing->names = g_ptr_array_new_with_free_func(g_free);
+    for (const char *name; (name = base_dir_next(dir));)
+        g_ptr_array_add(listing->names, g_strdup(name));
+    g_ptr_array_sort(listing->names, by_name);
+}
+
+const GPtrArray *disp_listing(struct disp_listings *listings, const char *folder)
+{
+    struct listing *listing = g_hash_table_lookup(listings->folders, folder);
+
+    if (!listing)
+        g_hash_table_insert(listings->folders, g_strdup(folder), listing = g_new0(struct listing, 1));
+    if (listing->round != listings->round)
+        refresh(listing, *folder ? folder : ".");
+    listing->round = listings->round;
+    return listing->names;
+}
+
+guint disp_listing_find(const GPtrArray *names, const char *name)
+{
+    guint low = 0, high = names->len;
+
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (strcmp(names->pdata[middle], name) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

@@ -1,0 +1,245 @@
+/* Which files a name stands for, and their hashes.
+ *
+ * A name below the working folder brings its file or its whole folder, and its companions, NAME.*. One that
+ * does not exist brings the folder that it would be made in. Links are followed. */
+#include <fcntl.h>
+#include <fts.h>
+#include <glob.h>
+#include <sys/stat.h>
+
+#include "base/auto.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "dispatcher/screen.h"
+#include "dispatcher/submit/submit.h"
+#include "wire/files/hash.h"
+
+#define MAX_LOOKS_OUTSIDE 1000
+/* A task's own list and its job's have to fit one message each. */
+#define LIST_MAX_BYTES (WIRE_INPUT_LIST_MAX_BYTES / 2)
+
+struct hashed {
+    msg_Blob blob;
+    int64_t mtime_unix_ns;
+};
+
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder)
+{
+    *shipment = (struct disp_shipment){
+        .folder = folder,
+        .listings = {g_hash_table_new(g_str_hash, g_str_equal)},
+        .files = g_hash_table_new(g_str_hash, g_str_equal),
+        .paths = g_hash_table_new(wire_hash_table_hash, wire_hash_table_equal),
+        .of_job = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .of_scope = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .list = g_string_new(NULL),
+    };
+}
+
+void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key)
+{
+    if (shipment->scope_bytes)
+        g_hash_table_remove_all(shipment->of_scope);
+    shipment->scope_bytes = 0;
+    shipment->axis = axis;
+    shipment->key = key;
+}
+
+void disp_shipment_flush(struct disp_shipment *shipment)
+{
+    if (shipment->list->len)
+        wire_frame_add(shipment->frames, WIRE_MESSAGE(inputs, bytes_of(shipment->list)));
+    g_string_truncate(shipment->list, 0);
+}
+
+_Noreturn static void die_unreadable(const char *path, int error)
+{
+    disp_screen_clear();
+    base_die(BASE_EXIT_USAGE, "cannot read %s, which the job names: %s.\nCheck its name and its permissions.", path,
+             g_strerror(error));
+}
+
+static msg_Blob hash_file(struct disp_shipment *shipment, const char *path, const struct stat *status)
+{
+    struct hashed *hashed = g_hash_table_lookup(shipment->files, path);
+
+    if (hashed && hashed->blob.size == (uint64_t)status->st_size && hashed->mtime_unix_ns == base_ns_of(status->st_mtim))
+        return hashed->blob;
+
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char *key = g_strdup(path);
+    hashed = g_new(struct hashed, 1);
+    hashed->mtime_unix_ns = base_ns_of(status->st_mtim);
+    int error = fd < 0 ? -errno : wire_hash_file(fd, &hashed->blob);
+    if (error < 0)
+        die_unreadable(path, -error);
+
+    g_hash_table_insert(shipment->files, key, hashed);
+    g_hash_table_insert(shipment->paths, hashed->blob.hash, key);
+    shipment->n_files++;
+    shipment->size_bytes += hashed->blob.size;
+    return hashed->blob;
+}
+
+static void add_entry(struct disp_shipment *shipment, const char *path, const struct stat *status)
+{
+    bool of_job = shipment->axis == WIRE_AXIS_JOB;
+    msg_Input input = {bytes_of_text(path), status->st_mode, base_ns_of(status->st_mtim), S_ISREG(status->st_mode),
+                       .axis = shipment->axis, .key = shipment->key};
+
+    if (!(input.has_blob || S_ISDIR(status->st_mode)) || g_hash_table_contains(shipment->of_job, path) ||
+        !g_hash_table_add(of_job ? shipment->of_job : shipment->of_scope, g_strdup(path)))
+        return;
+    if (!base_path_is_beneath(input.path))
+        die_unreadable(path, ENAMETOOLONG);
+    if (input.has_blob)
+        input.blob = hash_file(shipment, path, status);
+
+    size_t before = shipment->list->len;
+    WIRE_LIST_ADD(shipment->list, Input, &input);
+    shipment->scope_bytes += shipment->list->len - before;
+    if (shipment->scope_bytes > LIST_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE,
+                 "one task would need more than about 150,000 files; %s is among them.\n"
+                 "Name fewer, or pack them into an archive.",
+                 path);
+    if (shipment->list->len >= WIRE_BATCH_BYTES)
+        disp_shipment_flush(shipment);
+}
+
+static void add_tree(struct disp_shipment *shipment, const char *path, bool with_hidden)
+{
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, NULL);
+    size_t skip = strcmp(path, ".") == 0 ? 2 : 0;
+
+    for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.' && !with_hidden)
+            fts_set(tree, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+            die_unreadable(entry->fts_path, entry->fts_errno);
+        else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_D) && entry->fts_pathlen > skip)
+            add_entry(shipment, entry->fts_path + skip, entry->fts_statp);
+    }
+    if (tree)
+        fts_close(tree);
+}
+
+static void add_path(struct disp_shipment *shipment, const char *path, enum disp_naming naming)
+{
+    struct stat status;
+
+    if (naming & DISP_ENCLOSING && g_hash_table_contains(shipment->of_job, path))
+        return;
+    if (stat(path, &status) < 0)
+        return;
+    if (S_ISDIR(status.st_mode) && !(naming & DISP_ENCLOSING))
+        add_tree(shipment, path, naming & DISP_ASKED);
+    else if (S_ISDIR(status.st_mode) || !(naming & DISP_ENCLOSING))
+        add_entry(shipment, path, &status);
+}
+
+static bool is_listed(const GPtrArray *names, guint index, const char *name)
+{
+    return index < names->len && strcmp(names->pdata[index], name) == 0;
+}
+
+/* Follows `path` through the folders that exist, and returns the last one's listing. *out_rest is what is left. */
+static const GPtrArray *descend(struct disp_shipment *shipment, char *path, char **out_rest)
+{
+    const GPtrArray *names = disp_listing(&shipment->listings, ""), *below = names;
+
+    *out_rest = path;
+    for (char *slash; below && (slash = strchr(*out_rest, '/'));) {
+        *slash = '\0';
+        below = is_listed(names, disp_listing_find(names, *out_rest), *out_rest) ? disp_listing(&shipment->listings, path) : NULL;
+        *slash = '/';
+        if (below) {
+            names = below;
+            *out_rest = slash + 1;
+        }
+    }
+    return names;
+}
+
+static void add_beneath(struct disp_shipment *shipment, char *path, enum disp_naming naming)
+{
+    char *name;
+    const GPtrArray *names = descend(shipment, path, &name);
+    size_t length = strlen(name);
+    bool found = false;
+
+    for (guint i = names ? disp_listing_find(names, name) : 0; names && i < names->len; i++) {
+        const char *each = names->pdata[i];
+        if (strncmp(each, name, length) != 0 || (uint8_t)each[length] > '.')
+            break;
+        if (each[length] == '\0' || (each[length] == '.' && !(naming & DISP_ENCLOSING))) {
+            g_autofree char *companion = g_strconcat(path, each + length, NULL);
+            add_path(shipment, companion, naming);
+            found = true;
+        }
+    }
+    if (!found && naming & DISP_ASKED)
+        die_unreadable(path, ENOENT);
+    if (!found && name != path) {
+        name[-1] = '\0';
+        add_path(shipment, path, DISP_ENCLOSING);
+    }
+}
+
+static void mention_outside(struct disp_shipment *shipment, const char *path)
+{
+    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"};
+
+    if (shipment->told_outside || shipment->n_looks_outside++ > MAX_LOOKS_OUTSIDE)
+        return;
+    for (size_t i = 0; i < G_N_ELEMENTS(system); i++)
+        if (base_path_within(system[i], path))
+            return;
+    shipment->told_outside = g_file_test(path, G_FILE_TEST_IS_REGULAR);
+    if (shipment->told_outside)
+        disp_screen_log("%s is outside the working folder, so tasks will not find it.\n"
+                        "Run from a folder that holds it, or link to it from this one.",
+                        path);
+}
+
+static void add_name(struct disp_shipment *shipment, const char *name, enum disp_naming naming)
+{
+    char path[PATH_MAX];
+
+    if (!*name || g_strlcpy(path, name, sizeof path) >= sizeof path)
+        return;
+    if (!base_path_is_beneath(bytes_of_text(name))) {
+        g_autofree char *absolute = g_canonicalize_filename(name, shipment->folder);
+        const char *within = base_path_within(shipment->folder, absolute);
+        if (!within && naming & DISP_ASKED)
+            base_die(BASE_EXIT_USAGE, "--in %s is outside the working folder.\nRun from a folder that holds it, or link to it from this one.", name);
+        if (!within)
+            mention_outside(shipment, absolute);
+        g_strlcpy(path, within ? within : "", sizeof path);
+    }
+
+    if (!*path) {
+        if (naming & DISP_ASKED)
+            add_tree(shipment, ".", true);
+    } else if (naming & DISP_ASKED || (path[0] != '.' && !strstr(path, "/."))) {
+        add_beneath(shipment, path, naming);
+    } else if (!shipment->told_hidden && !g_hash_table_contains(shipment->of_job, path) &&
+               shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE && g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+        shipment->told_hidden = true;
+        disp_screen_log("%s is hidden, so it stays at home.\nTo send it, add --in %s.", path, path);
+    }
+}
+
+void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming)
+{
+    glob_t found = {0};
+
+    if (naming & DISP_PATTERN && glob(name, GLOB_BRACE, NULL, &found) == 0) {
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            add_name(shipment, found.gl_pathv[i], naming);
+    } else {
+        add_name(shipment, name, naming);
+    }
+    globfree(&found);
+}

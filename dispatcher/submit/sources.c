@@ -1,0 +1,179 @@
+/* Where values come from: the command line, files, and stdin. */
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/auto.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "dispatcher/submit/submit.h"
+
+#define READ_BYTES (256 * KIB)
+/* A portion of stdin ends at a pause, or at these bounds: each one costs the coordinator a commit. */
+#define PORTION_PAUSE_MS 5
+#define PORTION_MAX_S 0.2
+#define PORTION_MAX_BYTES (4 * MIB)
+#define SOURCE_MAX_BYTES (1024 * MIB)
+
+bool disp_is_source_marker(const char *word)
+{
+    return g_strv_contains((const char *[]){":::", ":::+", "::::", "::::+", NULL}, word);
+}
+
+static struct disp_axis new_axis(uint32_t n_columns)
+{
+    return (struct disp_axis){n_columns, 0, g_string_new(NULL), g_array_new(FALSE, FALSE, sizeof(size_t))};
+}
+
+static void free_axis(struct disp_axis *axis)
+{
+    buffer_free(axis->data);
+    g_array_unref(axis->ends);
+}
+
+static void end_value(struct disp_axis *axis)
+{
+    g_array_append_val(axis->ends, axis->data->len);
+}
+
+static void check_length(const struct disp_axis *axis, size_t size, const char *source)
+{
+    if (size >= WIRE_PAYLOAD_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE,
+                 "value %lu of %s is longer than %zu KiB, the most that a command can be given.\n"
+                 "Put long values in files; if they end with NUL, use -0.",
+                 axis->first + axis->ends->len + 1, source, WIRE_PAYLOAD_MAX_BYTES / KIB);
+    if (axis->data->len > SOURCE_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE, "%s holds more than 1 GiB of values.\nSplit the job.", source);
+}
+
+static void add_value(struct disp_axis *axis, struct bytes value, const char *source)
+{
+    check_length(axis, value.size, source);
+    if (memchr(value.data, '\0', value.size))
+        base_die(BASE_EXIT_USAGE,
+                 "line %lu of %s holds a NUL byte.\nIf values end with NUL, use -0; if the file is UTF-16, save it "
+                 "as UTF-8.",
+                 axis->first + axis->ends->len + 1, source);
+    bytes_append(axis->data, value);
+    g_string_append_c(axis->data, '\0');
+    end_value(axis);
+}
+
+/* A list saved on Windows has a byte-order mark and carriage returns, which are no part of its values. */
+static void add_line(struct disp_axis *axis, struct bytes line, char separator, const char *source)
+{
+    if (separator && axis->first + axis->ends->len == 0 && line.size >= 3 && memcmp(line.data, "\xef\xbb\xbf", 3) == 0)
+        line = bytes_after(line, 3);
+    if (separator && line.size && line.data[line.size - 1] == '\r')
+        line.size--;
+    add_value(axis, line, source);
+}
+
+/* Reads once, and adds the lines that are complete. Returns false at the end. */
+static bool read_lines(int fd, const char *source, char separator, GString *unread, struct disp_axis *axis)
+{
+    size_t kept = unread->len;
+    ssize_t size = TEMP_FAILURE_RETRY(read(fd, g_string_set_size(unread, kept + READ_BYTES)->str + kept, READ_BYTES));
+
+    if (size < 0 && errno != EAGAIN)
+        base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\nName a file with one value on each line.", source,
+                 g_strerror(errno));
+    if (size < 0)
+        poll(&(struct pollfd){fd, POLLIN}, 1, -1);
+
+    struct bytes rest = bytes_at(unread->str, kept + (size_t)MAX(size, 0));
+    for (const uint8_t *end; (end = memchr(rest.data, separator, rest.size));) {
+        add_line(axis, bytes_at(rest.data, (size_t)(end - rest.data)), separator, source);
+        rest = bytes_after(rest, (size_t)(end - rest.data) + 1);
+    }
+    check_length(axis, rest.size, source);
+    if (size == 0 && rest.size)
+        add_line(axis, rest, separator, source);
+    memmove(unread->str, rest.data, rest.size);
+    g_string_truncate(unread, rest.size);
+    return size != 0;
+}
+
+static struct disp_axis read_file(const char *path, char separator)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    AUTO_CLOSE int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    g_autoptr(GString) unread = g_string_new(NULL);
+    struct disp_axis axis = new_axis(1);
+
+    if (fd < 0)
+        base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\n:::: takes a file of values; ::: takes the values themselves.",
+                 path, g_strerror(errno));
+    while (read_lines(fd, is_stdin ? "stdin" : path, separator, unread, &axis))
+        ;
+    return axis;
+}
+
+static void add_source(struct disp_sources *sources, struct disp_axis more, bool linked)
+{
+    sources->n_columns++;
+    if (!linked || sources->n_axes == 0) {
+        if (sources->n_axes == WIRE_MAX_AXES)
+            base_die(BASE_EXIT_USAGE, "a job can combine at most %d sources.", WIRE_MAX_AXES);
+        sources->axes[sources->n_axes++] = more;
+        return;
+    }
+
+    struct disp_axis *last = &sources->axes[sources->n_axes - 1], joined = new_axis(last->n_columns + 1);
+    if (last->ends->len != more.ends->len)
+        base_log("linked sources have %u and %u values; those without a partner are left out.", last->ends->len,
+                 more.ends->len);
+    for (guint i = 0; i < MIN(last->ends->len, more.ends->len); i++) {
+        bytes_append(joined.data, disp_axis_value(last, i));
+        bytes_append(joined.data, disp_axis_value(&more, i));
+        end_value(&joined);
+    }
+    free_axis(last);
+    free_axis(&more);
+    *last = joined;
+}
+
+void disp_sources_init(struct disp_sources *sources, char **words, char separator)
+{
+    *sources = (struct disp_sources){.separator = separator, .streaming = !*words};
+    if (sources->streaming) {
+        if (isatty(STDIN_FILENO))
+            base_log("reading values from the terminal, one on each line; Ctrl-D ends them.");
+        sources->unread = g_string_new(NULL);
+        add_source(sources, new_axis(1), false);
+    }
+
+    while (*words) {
+        const char *marker = *words++;
+        bool linked = g_str_has_suffix(marker, "+");
+
+        if (g_str_has_prefix(marker, "::::")) {
+            if (!*words || disp_is_source_marker(*words))
+                base_die(BASE_EXIT_USAGE, "%s needs a file of values after it.", marker);
+            for (; *words && !disp_is_source_marker(*words); words++)
+                add_source(sources, read_file(*words, separator), linked);
+            continue;
+        }
+
+        struct disp_axis axis = new_axis(1);
+        for (; *words && !disp_is_source_marker(*words); words++)
+            add_value(&axis, bytes_of_text(*words), "the command line");
+        add_source(sources, axis, linked);
+    }
+}
+
+void disp_sources_read(struct disp_sources *sources)
+{
+    struct disp_axis *axis = &sources->axes[0];
+
+    axis->first += axis->ends->len;
+    g_array_set_size(axis->ends, 0);
+    g_string_truncate(axis->data, 0);
+    while (sources->streaming && axis->ends->len == 0)
+        sources->streaming = read_lines(STDIN_FILENO, "stdin", sources->separator, sources->unread, axis);
+
+    int64_t start_mono_ns = base_mono_ns();
+    while (sources->streaming && axis->data->len < PORTION_MAX_BYTES && base_seconds_since(start_mono_ns) < PORTION_MAX_S &&
+           poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, PORTION_PAUSE_MS) > 0)
+        sources->streaming = read_lines(STDIN_FILENO, "stdin", sources->separator, sources->unread, axis);
+}

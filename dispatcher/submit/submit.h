@@ -1,0 +1,129 @@
+/* From a command line to the messages that submit its job. Bad input ends the process with a message. */
+#pragma once
+
+#include "wire/format/template.h"
+
+/* What `fallow run` was given. */
+struct disp_request {
+    char **arguments; /* the command and its sources */
+    GPtrArray *inputs, *variables;
+    char separator;
+    uint32_t max_running, cores;
+    bool keep_order, detach;
+};
+
+/* ---- sources.c */
+
+/* The values of one source, with those of any that are linked to it. */
+struct disp_axis {
+    uint32_t n_columns;
+    uint64_t first; /* the index of the first value held: stdin's earlier ones have been sent and dropped */
+    GString *data;  /* each value's columns, each ended by NUL */
+    GArray *ends;   /* of size_t: where each value ends in `data` */
+};
+
+struct disp_sources {
+    uint32_t n_axes, n_columns;
+    struct disp_axis axes[WIRE_MAX_AXES];
+    char separator;
+    bool streaming;  /* the one axis is stdin, which has not ended */
+    GString *unread; /* of stdin: the start of a line */
+};
+
+bool disp_is_source_marker(const char *word);
+
+/* `words` starts at the first marker, or is empty for stdin. */
+void disp_sources_init(struct disp_sources *sources, char **words, char separator);
+
+/* Replaces the streaming axis's values with the next lines of stdin: at least one, unless it ends. */
+void disp_sources_read(struct disp_sources *sources);
+
+static inline struct bytes disp_axis_value(const struct disp_axis *axis, size_t index)
+{
+    size_t start = index ? g_array_index(axis->ends, size_t, index - 1) : 0;
+    return bytes_at(axis->data->str + start, g_array_index(axis->ends, size_t, index) - start);
+}
+
+/* ---- command.c */
+
+struct disp_job {
+    msg_JobSpec spec; /* points into the rest */
+    char **words;
+    char *folder;
+    GString *word_list, *environment;
+};
+
+/* The command is the first `n_words` of the request's arguments. */
+void disp_job_init(struct disp_job *job, const struct disp_request *request, size_t n_words,
+                   const struct disp_sources *sources, bool in_place);
+
+/* ---- listing.c */
+
+/* Folder listings, so that a million words cost no million system calls. */
+struct disp_listings {
+    GHashTable *folders;
+    uint64_t round; /* advance it to have listings checked against the disk again */
+};
+
+/* The sorted names in a folder below the working one (""), or NULL if it is no folder. */
+const GPtrArray *disp_listing(struct disp_listings *listings, const char *folder);
+
+/* The index of the first name that does not sort before `name`. */
+guint disp_listing_find(const GPtrArray *names, const char *name);
+
+/* ---- ship.c */
+
+/* Turns names into Inputs, for one scope at a time: the job, a value or a task. */
+struct disp_shipment {
+    const char *folder;
+    struct disp_listings listings;
+    GHashTable *files;             /* by path: what has been hashed */
+    GHashTable *paths;             /* by hash */
+    GHashTable *of_job, *of_scope; /* paths that are listed already */
+    uint32_t axis;
+    uint64_t key;
+    size_t job_bytes, scope_bytes; /* of their lists */
+    GString *list;                 /* of Input, to be sent */
+    GString *frames;               /* where full lists go */
+    uint64_t n_files, size_bytes;
+    unsigned n_looks_outside;
+    bool told_outside, told_hidden;
+};
+
+enum disp_naming {
+    DISP_NAMED = 0,         /* by the command: it may be just text */
+    DISP_ASKED = 1 << 0,    /* by --in: it must exist, and may be or hold dot-files */
+    DISP_PATTERN = 1 << 1,  /* a glob */
+    DISP_ENCLOSING = 1 << 2, /* a folder that only has to exist */
+};
+
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder);
+void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key);
+void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming);
+void disp_shipment_flush(struct disp_shipment *shipment);
+
+/* ---- names.c */
+
+/* The parts of the job's command, and of --in, that could name files. */
+GArray *disp_names_new(const struct disp_job *job, const struct disp_request *request,
+                       const struct disp_sources *sources);
+
+/* Ships what they name for the values now held. `first` is true for the first portion of the first axis. */
+void disp_names_ship(const GArray *names, const struct disp_sources *sources, bool first,
+                     struct disp_shipment *shipment);
+
+/* ---- feed.c */
+
+struct disp_feed {
+    struct disp_sources sources;
+    struct disp_job job;
+    GArray *names; /* NULL in place */
+    struct disp_shipment shipment;
+    bool all_at_once, started, ended;
+    GString *frames;
+};
+
+void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, bool in_place);
+
+/* Replaces `frames` with the next part of the job, which ends with a Grow. Blocks on stdin and on hashing. */
+void disp_feed_next(struct disp_feed *feed);
