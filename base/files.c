@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "base/auto.h"
+#include "base/clock.h"
 
 int base_write_all(int fd, struct bytes data)
 {
@@ -121,6 +122,20 @@ const char *base_dir_next(DIR *dir)
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
             return entry->d_name;
     return NULL;
+}
+
+bool base_dir_is_unchanged(int64_t *stamp, int fd)
+{
+    struct stat status;
+    int64_t ctime_unix_ns = fstat(fd, &status) == 0 ? base_ns_of(status.st_ctim) : 0;
+
+    if (ctime_unix_ns && ctime_unix_ns == *stamp)
+        return true;
+
+    /* A folder that has just changed could change again within the same tick, or on some disks second. */
+    int64_t racy_ns = ctime_unix_ns % NS_PER_S ? 20 * NS_PER_MS : 2 * NS_PER_S;
+    *stamp = base_clock_ns(CLOCK_REALTIME) - ctime_unix_ns > racy_ns ? ctime_unix_ns : 0;
+    return false;
 }
 
 /* Removes a file or an empty folder. A folder with content is left, made accessible, and gives 1. */

@@ -35,6 +35,9 @@ DIR *base_dir_open(int dir_fd, const char *name);
 /* The next name other than "." and "..", or NULL. */
 const char *base_dir_next(DIR *dir);
 
+/* Whether a folder surely has the entries that it had at the last call with this stamp, which starts at 0. */
+bool base_dir_is_unchanged(int64_t *stamp, int fd);
+
 /* Removes a file, or a tree of any depth and any modes that no process is changing. Absent is success. */
 int base_remove_tree(int dir_fd, const char *name);
 

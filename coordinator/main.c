@@ -145,6 +145,7 @@ static void open_state(struct coord_pool *pool, const char *state)
     if (coord_store_open(&pool->store, state, &why) < 0)
         base_die(BASE_EXIT_USAGE, "%s", why);
     coord_queue_init(pool);
+    pool->hash_lane = wire_lane_new(pool->loop, "hash");
     pool->disk_lane = wire_lane_new(pool->loop, "disk");
     pool->store_lane = wire_lane_new(pool->loop, "store");
     wire_lane_group(pool->store_lane, coord_store_begin, coord_store_commit, &pool->store);

@@ -24,7 +24,7 @@ struct coord_pool {
     msg_Ticket ticket; /* the address and pin that tokens carry */
 
     struct coord_store store;
-    struct wire_lane *store_lane, *disk_lane;
+    struct wire_lane *store_lane, *hash_lane, *disk_lane;
     size_t store_backlog_bytes;
     struct wire_timer expiry;
 

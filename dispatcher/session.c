@@ -24,7 +24,7 @@
 
 struct session {
     struct disp_client *client;
-    struct wire_lane *disk, *deliverer, *feeder;
+    struct wire_lane *hasher, *disk, *deliverer, *feeder;
     struct wire_fetcher *fetcher;
     struct wire_server *server;
     struct disp_progress progress;
@@ -299,7 +299,7 @@ static int on_message(void *context, const msg_Message *message)
 
 static void use_link(struct session *session)
 {
-    session->fetcher = wire_fetcher_new(session->client->link, session->disk);
+    session->fetcher = wire_fetcher_new(session->client->link, session->hasher, session->disk);
     session->server = wire_server_new(session->client->link, session->disk, locate_input, session);
 }
 
@@ -389,6 +389,7 @@ static void connect_session(struct session *session)
 
     disp_client_connect(session->client, &handler, session);
     struct wire_loop *loop = session->client->loop;
+    session->hasher = wire_lane_new(loop, "hash");
     session->disk = wire_lane_new(loop, "disk");
     session->deliverer = wire_lane_new(loop, "deliver");
     session->feeder = wire_lane_new(loop, "feed");

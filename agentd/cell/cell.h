@@ -18,9 +18,19 @@ struct cell_places {
 struct cell_output {
     GString *pieces;
     GString *stderr_tail;
+    GString *frames;    /* of finished tasks, which travel together at the end of their batch */
+    struct bytes batch; /* the tasks that have not started */
+};
+
+/* A scratch folder that is emptied after each task. */
+struct cell_scratch {
+    DIR *dir; /* NULL if there is nothing to empty */
+    char *spared; /* the entry that leads to the working folder, or NULL */
+    int64_t stamp;
 };
 
 struct cell_folder {
+    int64_t stamp;
     int fd, cache_fd;
     GHashTable *placed; /* by path */
     uint64_t round;
@@ -43,7 +53,7 @@ int cell_must(long result, const char *what);
 void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *out_places);
 
 /* A personal agent's version, with no mounts. */
-void cell_scratch_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
+void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
 
 /* ---- fences.c */
 
@@ -66,15 +76,21 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
 /* Moves what the task created or changed into its output. */
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
 
-/* Empties a scratch folder, except for the way to `work`. */
-int cell_folder_sweep(DIR *dir, const char *path, const char *work);
+/* ---- scratch.c */
+
+/* `path` may be NULL. */
+void cell_scratch_init(struct cell_scratch *scratch, const char *path, const char *work);
+int cell_scratch_empty(struct cell_scratch *scratch);
 
 /* ---- output.c */
 
 void cell_output_add(struct cell_output *output, const msg_Piece *piece);
 void cell_output_say(struct cell_output *output, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-/* Sends the TaskEnd with what is left, and starts afresh. */
+/* Hands back the rest of the batch, and sends all that has been held. */
+void cell_output_flush(struct cell_output *output);
+
+/* Adds the TaskEnd with what is left, and starts afresh. */
 void cell_output_end(struct cell_output *output, msg_Result result, bool spent);
 
 /* ---- process.c */

@@ -268,8 +268,10 @@ static gboolean forget_if_gone(void *path, void *value, void *context)
 
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why)
 {
-    g_autoptr(GString) path = g_string_new(NULL);
+    if (g_hash_table_size(folder->placed) == 0 && base_dir_is_unchanged(&folder->stamp, folder->fd))
+        return 0;
 
+    g_autoptr(GString) path = g_string_new(NULL);
     folder->round++;
     int error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
     if (error == -EACCES && path->len == 0 && fchmod(folder->fd, 0755) == 0)
@@ -281,19 +283,4 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
         return base_fail(out_why, error, "cannot collect %s: %s", path->str, g_strerror(-error));
     g_hash_table_foreach_remove(folder->placed, forget_if_gone, folder);
     return 0;
-}
-
-int cell_folder_sweep(DIR *dir, const char *path, const char *work)
-{
-    const char *way = base_path_within(path, work);
-    size_t way_length = way ? strcspn(way, "/") : 0;
-    int error = 0;
-
-    if (way && !*way)
-        return 0;
-    rewinddir(dir);
-    for (const char *name; !error && (name = base_dir_next(dir));)
-        if (!way || strlen(name) != way_length || strncmp(name, way, way_length) != 0)
-            error = base_remove_tree(dirfd(dir), name);
-    return error;
 }

@@ -8,7 +8,7 @@
 #include "wire/format/template.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-#define N_SWEPT 3
+#define N_SCRATCH 3
 
 struct launcher {
     struct agent_cell_plan plan;
@@ -18,10 +18,7 @@ struct launcher {
     struct cell_folder folder;
     struct cell_runner runner;
     struct cell_output output;
-    struct {
-        const char *path;
-        DIR *dir;
-    } swept[N_SWEPT];
+    struct cell_scratch scratch[N_SCRATCH];
 };
 
 int cell_must(long result, const char *what)
@@ -62,11 +59,9 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
 
     set_guest_defaults(launcher);
     cell_folder_init(&launcher->folder, places);
-    const char *paths[N_SWEPT] = {places->tmp, places->home, places->shm};
-    for (size_t i = 0; i < N_SWEPT; i++) {
-        launcher->swept[i].path = paths[i];
-        launcher->swept[i].dir = paths[i] ? base_dir_open(AT_FDCWD, paths[i]) : NULL;
-    }
+    const char *paths[N_SCRATCH] = {places->tmp, places->home, places->shm};
+    for (size_t i = 0; i < N_SCRATCH; i++)
+        cell_scratch_init(&launcher->scratch[i], paths[i], places->work);
 }
 
 static msg_Result run_command(struct launcher *launcher, const msg_Task *task)
@@ -109,9 +104,8 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
     }
 
     bool spent = launcher->folder.spent;
-    for (size_t i = 0; i < N_SWEPT; i++)
-        if (launcher->swept[i].dir)
-            spent |= cell_folder_sweep(launcher->swept[i].dir, launcher->swept[i].path, launcher->places.work) < 0;
+    for (size_t i = 0; i < N_SCRATCH; i++)
+        spent |= cell_scratch_empty(&launcher->scratch[i]) < 0;
     cell_output_end(&launcher->output, result, spent);
 }
 
@@ -128,12 +122,12 @@ static void build(struct launcher *launcher)
     if (plan->trust == AGENT_SHARED)
         cell_mounts_enter(plan, &launcher->places);
     else if (plan->trust == AGENT_PERSONAL)
-        cell_scratch_make(plan, &launcher->places);
+        cell_places_make(plan, &launcher->places);
     cell_lower_priority();
     if (plan->trust == AGENT_SHARED)
         cell_fences_raise(plan, &launcher->places);
     cell_runner_init(&launcher->runner, plan->trust == AGENT_EMBEDDED);
-    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL)};
+    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
 }
 
 int main(void)
@@ -147,10 +141,10 @@ int main(void)
         take_job(&launcher, &message.job_brief);
 
     while (wire_frame_read(AGENT_WORKER_FD, task_storage, &message) == 0) {
-        if (launcher.job.spec.in_place)
-            run_in_place(&launcher, &message.task_start.task);
-        else
-            run_in_scratch(&launcher, &message.task_start.task);
+        launcher.output.batch = message.task_batch.tasks;
+        for (msg_Task task; WIRE_LIST_NEXT(&launcher.output.batch, Task, &task);)
+            (launcher.job.spec.in_place ? run_in_place : run_in_scratch)(&launcher, &task);
+        cell_output_flush(&launcher.output);
     }
     /* Exit handlers may want what the fences forbid. */
     _exit(BASE_EXIT_DONE);

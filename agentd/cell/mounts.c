@@ -116,7 +116,7 @@ static int open_cache(const struct agent_cell_plan *plan)
     return base_open_beneath(state_fd, path, O_PATH | O_DIRECTORY, 0);
 }
 
-void cell_scratch_make(const struct agent_cell_plan *plan, struct cell_places *out_places)
+void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places)
 {
     g_autofree char *state = g_get_current_dir();
     g_autofree char *scratch = g_strdup_printf("%s/" AGENT_CELLS_DIR "/%lu", state, plan->number);
@@ -180,7 +180,7 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *o
 
     umask(0022);
     cell_must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL), "part from the machine's mounts");
-    cell_scratch_make(plan, &outside);
+    cell_places_make(plan, &outside);
     cell_must(chown(outside.work, plan->uid, plan->uid) || chown(outside.home, plan->uid, plan->uid) ||
                       chmod(outside.tmp, 01777)
                   ? -1

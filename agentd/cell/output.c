@@ -11,6 +11,21 @@ static void keep_tail(GString *tail, struct bytes more)
         g_string_erase(tail, 0, (gssize)(tail->len - WIRE_DETAIL_MAX_BYTES));
 }
 
+static void send_frames(struct cell_output *output)
+{
+    /* If the worker has gone, the next wait finds out, and stops the guests. */
+    base_write_all(AGENT_WORKER_FD, bytes_of(output->frames));
+    g_string_truncate(output->frames, 0);
+}
+
+void cell_output_flush(struct cell_output *output)
+{
+    if (output->batch.size)
+        wire_frame_add(output->frames, WIRE_MESSAGE(handback, 0));
+    output->batch.size = 0;
+    send_frames(output);
+}
+
 void cell_output_add(struct cell_output *output, const msg_Piece *piece)
 {
     if (piece->kind == msg_PIECE_STDERR)
@@ -18,8 +33,8 @@ void cell_output_add(struct cell_output *output, const msg_Piece *piece)
     WIRE_LIST_ADD(output->pieces, Piece, piece);
     if (output->pieces->len < WIRE_BATCH_BYTES)
         return;
-    /* If the worker has gone, the next wait finds out, and stops the guests. */
-    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(output, bytes_of(output->pieces)));
+    wire_frame_add(output->frames, WIRE_MESSAGE(output, bytes_of(output->pieces)));
+    send_frames(output);
     g_string_truncate(output->pieces, 0);
 }
 
@@ -40,7 +55,9 @@ void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
     result.output = bytes_of(output->pieces);
     if (wire_result_failed(&result) && result.detail.size == 0)
         result.detail = bytes_of(output->stderr_tail);
-    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(task_end, true, result, spent));
+    wire_frame_add(output->frames, WIRE_MESSAGE(task_end, true, result, spent));
+    if (spent)
+        output->batch.size = 0;
     g_string_truncate(output->pieces, 0);
     g_string_truncate(output->stderr_tail, 0);
 }

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -20,6 +19,8 @@
 #define LOOK_MS 100
 #define IDLE_LOOKS 20
 #define TERM_GRACE_LOOKS 10
+/* A task that takes this long is not one of the short ones that its batch was made for. */
+#define BATCH_PATIENCE_MS 20
 /* As a shell reports them. */
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
@@ -29,6 +30,7 @@ enum { POLL_STDOUT, POLL_STDERR, POLL_SIGNALS, POLL_WORKER, N_POLLED };
 struct run {
     pid_t pid; /* 0 once the command itself has ended */
     int status;
+    int64_t start_mono_ns;
     uint64_t ticks;
     int n_idle_looks;
     int64_t next_look_mono_ns;
@@ -44,7 +46,9 @@ void cell_runner_init(struct cell_runner *runner, bool gentle)
     /* The first process of a pid namespace is deaf to its guests' signals as long as it asks for none. */
     if (getpid() != 1)
         sigaddset(&signals, SIGTERM);
-    signal(SIGCHLD, SIG_DFL);
+    /* What the agent's starter ignored, guests must not. */
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
     sigprocmask(SIG_SETMASK, &signals, NULL);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
@@ -125,26 +129,30 @@ static void mind_leftovers(const struct cell_runner *runner, struct run *run, st
 
 /* ---- Starting */
 
+/* posix_spawn() would cost a few percent of the task rate: it maps a stack and resets every signal for each child. */
 static int spawn(const struct cell_runner *runner, const char *path, char **argv, pid_t *out_pid)
 {
-    static posix_spawn_file_actions_t actions;
-    static posix_spawnattr_t attributes;
-    static bool prepared;
+    static const sigset_t none;
+    static volatile int child_error; /* the child shares this memory until it has become the program */
 
-    if (!prepared) {
-        sigset_t none, all;
-        sigemptyset(&none);
-        sigfillset(&all);
-        posix_spawn_file_actions_init(&actions);
-        posix_spawn_file_actions_adddup2(&actions, runner->pipes[0][1], STDOUT_FILENO);
-        posix_spawn_file_actions_adddup2(&actions, runner->pipes[1][1], STDERR_FILENO);
-        posix_spawnattr_init(&attributes);
-        posix_spawnattr_setsigmask(&attributes, &none);
-        posix_spawnattr_setsigdefault(&attributes, &all);
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
-        prepared = true;
+    child_error = 0;
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): the launcher has one
+     * thread and no signal handlers, and the child makes only system calls. */
+    pid_t pid = vfork();
+    if (pid == 0) {
+        if (dup2(runner->pipes[0][1], STDOUT_FILENO) >= 0 && dup2(runner->pipes[1][1], STDERR_FILENO) >= 0 &&
+            setpgid(0, 0) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+            execve(path, argv, environ);
+        child_error = errno;
+        _exit(STATUS_CANNOT_RUN);
     }
-    return -posix_spawn(out_pid, path, &actions, &attributes, argv, environ);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    if (pid < 0)
+        return -errno;
+    if (child_error)
+        waitpid(pid, NULL, 0);
+    *out_pid = pid;
+    return -child_error;
 }
 
 static const char *find_program(struct cell_runner *runner, const char *name)
@@ -202,7 +210,10 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
     };
 
     for (bool alive = true; alive;) {
-        if (poll(fds, N_POLLED, run->pid && cell_lower_autogroup() ? -1 : LOOK_MS) < 0)
+        bool holds_up = output->batch.size || output->frames->len;
+        if (holds_up && base_mono_ns() - run->start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
+            cell_output_flush(output);
+        if (poll(fds, N_POLLED, holds_up ? BATCH_PATIENCE_MS : run->pid && cell_lower_autogroup() ? -1 : LOOK_MS) < 0)
             continue;
         if (fds[POLL_WORKER].revents)
             quit(runner, run);
@@ -222,8 +233,7 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
 
 msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output)
 {
-    int64_t start_mono_ns = base_mono_ns();
-    struct run run = {0};
+    struct run run = {.start_mono_ns = base_mono_ns()};
     int error = start(runner, argv, &run.pid);
 
     if (error < 0) {
@@ -237,6 +247,6 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
     return (msg_Result){
         .outcome = WIFSIGNALED(run.status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
         .status = (uint32_t)(WIFSIGNALED(run.status) ? WTERMSIG(run.status) : WEXITSTATUS(run.status)),
-        .run_s = (float)base_seconds_since(start_mono_ns),
+        .run_s = (float)base_seconds_since(run.start_mono_ns),
     };
 }

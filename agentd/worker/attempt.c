@@ -13,13 +13,13 @@ static struct agent_attempt *find_attempt(const struct agent_worker *worker, con
     return g_hash_table_lookup(worker->attempts, GSIZE_TO_POINTER(id->serial));
 }
 
-static void dequeue(struct agent_attempt *attempt)
+static void move_to(struct agent_attempt *attempt, GQueue *queue)
 {
-    struct agent_worker *worker = attempt->worker;
-
-    if (attempt->is_queued)
-        g_queue_unlink(attempt->state == AGENT_WAITING ? &worker->waiting : &worker->unsent, &attempt->node);
-    attempt->is_queued = false;
+    if (attempt->queue)
+        g_queue_unlink(attempt->queue, &attempt->node);
+    if (queue)
+        g_queue_push_tail_link(queue, &attempt->node);
+    attempt->queue = queue;
 }
 
 static void free_attempt(void *memory)
@@ -28,7 +28,7 @@ static void free_attempt(void *memory)
 
     if (attempt->cell)
         agent_cell_close(attempt->cell);
-    dequeue(attempt);
+    move_to(attempt, NULL);
     agent_need_fini(attempt->worker, &attempt->need);
     g_clear_pointer(&attempt->spool, agent_spool_free);
     buffer_free(attempt->result);
@@ -45,7 +45,7 @@ static void report(void *context)
     while (worker->uplink.registered && worker->unsent.length) {
         struct agent_attempt *attempt = g_queue_peek_head(&worker->unsent);
         wire_list_add(results, bytes_of(attempt->result));
-        dequeue(attempt);
+        move_to(attempt, NULL);
         if (attempt->state == AGENT_GIVEN_UP)
             g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(attempt->task.attempt.serial));
         if (worker->unsent.length == 0 || results->len >= WIRE_BATCH_BYTES) {
@@ -59,22 +59,48 @@ static void report_soon(struct agent_attempt *attempt)
 {
     struct agent_worker *worker = attempt->worker;
 
-    g_queue_push_tail_link(&worker->unsent, &attempt->node);
-    attempt->is_queued = true;
+    move_to(attempt, &worker->unsent);
     bool running_low = worker->waiting.length <= worker->unsent.length + worker->options->cores;
     wire_timer_start(worker->loop, &worker->report, running_low ? 0 : REPORT_DELAY_MS);
 }
 
-void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell)
+int agent_attempt_check_inputs(struct agent_attempt *attempt)
 {
-    dequeue(attempt);
+    uint64_t job = attempt->job->brief.job;
+    int of_job = agent_need_check(attempt->worker, &attempt->job->need, job);
+    int own = agent_need_check(attempt->worker, &attempt->need, job);
+
+    return MIN(of_job, own);
+}
+
+void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell, GQueue *batch)
+{
+    move_to(attempt, batch);
     attempt->state = AGENT_RUNNING;
     attempt->cell = cell;
 }
 
+void agent_attempt_put_back(struct agent_attempt *attempt)
+{
+    struct agent_worker *worker = attempt->worker;
+
+    g_clear_pointer(&attempt->spool, agent_spool_free);
+    if (attempt->recalled) {
+        agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
+        wire_timer_start(worker->loop, &worker->report, 0);
+        return;
+    }
+    move_to(attempt, NULL);
+    attempt->state = AGENT_WAITING;
+    attempt->cell = NULL;
+    attempt->queue = &worker->waiting;
+    g_queue_push_head_link(&worker->waiting, &attempt->node);
+    agent_worker_pump(worker);
+}
+
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
 {
-    dequeue(attempt);
+    attempt->cell = NULL;
     attempt->state = result.outcome >= msg_OUTCOME_RETURNED ? AGENT_GIVEN_UP : AGENT_FINISHED;
     attempt->result = g_string_sized_new(result.output.size + 63);
     result.has_attempt = true;
@@ -142,8 +168,7 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
     /* Its files set out now, while earlier tasks run. */
     agent_need_ask(worker, &job->need, id->job);
     agent_need_ask(worker, &attempt->need, id->job);
-    attempt->is_queued = true;
-    g_queue_push_tail_link(&worker->waiting, &attempt->node);
+    move_to(attempt, &worker->waiting);
     g_hash_table_insert(worker->attempts, GSIZE_TO_POINTER(id->serial), g_steal_pointer(&attempt));
     return 0;
 }
@@ -167,8 +192,8 @@ static gboolean is_of_job(void *serial, void *attempt, void *job)
 
 static void drop_job(struct agent_worker *worker, struct agent_job *job)
 {
-    g_hash_table_foreach_remove(worker->attempts, is_of_job, job);
     agent_cells_close_job(worker, job);
+    g_hash_table_foreach_remove(worker->attempts, is_of_job, job);
     wire_fetcher_cancel(worker->uplink.fetcher, job->brief.job);
     agent_need_fini(worker, &job->need);
     buffer_free(job->storage);
@@ -186,7 +211,7 @@ static gboolean drop_if_unconfirmed(void *id, void *job, void *worker)
 static void report_again(void *serial, void *value, void *unused)
 {
     struct agent_attempt *attempt = value;
-    if (attempt->result && !attempt->is_queued)
+    if (attempt->result && !attempt->queue)
         report_soon(attempt);
 }
 
@@ -199,10 +224,10 @@ void agent_attempts_release(struct agent_worker *worker, const msg_Release *rele
         g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(id.serial));
     for (msg_Attempt id; WIRE_LIST_NEXT(&recalled, Attempt, &id);) {
         struct agent_attempt *attempt = find_attempt(worker, &id);
-        if (attempt && attempt->state == AGENT_WAITING) {
-            agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
-            wire_timer_start(worker->loop, &worker->report, 0);
-        }
+        if (attempt)
+            attempt->recalled = true;
+        if (attempt && attempt->state == AGENT_WAITING)
+            agent_attempt_put_back(attempt);
     }
     if (g_hash_table_steal_extended(worker->jobs, GSIZE_TO_POINTER(release->job), NULL, &job))
         drop_job(worker, job);

@@ -184,20 +184,26 @@ void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64
     }
 }
 
+bool agent_need_is_met(struct agent_need *need)
+{
+    for (; need->files && need->n_present < need->files->len; need->n_present++)
+        if (((const struct file *)need->files->pdata[need->n_present])->state != PRESENT)
+            return false;
+    return true;
+}
+
 int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint64_t job)
 {
     agent_need_ask(worker, need, job);
-    for (; need->files && need->n_present < need->files->len; need->n_present++) {
-        struct file *file = need->files->pdata[need->n_present];
-        int error = file->error;
+    if (agent_need_is_met(need))
+        return 1;
 
-        /* The next to need it tries again. */
-        file->error = 0;
-        worker->cache.generation += error != 0;
-        if (file->state != PRESENT)
-            return error;
-    }
-    return 1;
+    struct file *file = need->files->pdata[need->n_present];
+    int error = file->error;
+    /* The next to need it tries again. */
+    file->error = 0;
+    worker->cache.generation += error != 0;
+    return error;
 }
 
 /* ---- Start-up */

@@ -8,6 +8,9 @@
 #include "base/clock.h"
 
 #define IDLE_LIFE_NS (2 * NS_PER_S)
+/* Short tasks go to a cell this much work at a time, which spares each a round trip to the worker. */
+#define BATCH_S 0.008F
+#define BATCH_MAX_TASKS 32
 #define SPOOL_BACKLOG_MAX_BYTES MIB
 
 struct agent_cell {
@@ -16,7 +19,8 @@ struct agent_cell {
     uint32_t cores;
     GString *lent; /* the hashes of its large inputs */
     struct wire_link *link;
-    struct agent_attempt *attempt; /* NULL while idle */
+    GQueue batch; /* the attempts that it has been given, the running one first */
+    bool busy;
     int64_t idle_mono_ns;
     GString *end; /* an encoded TaskEnd that waits for the spool */
 };
@@ -38,16 +42,22 @@ static GString *lent_for(const struct agent_attempt *attempt)
     return hashes;
 }
 
+static bool fits(const struct agent_cell *cell, const struct agent_attempt *attempt)
+{
+    if (cell->job != attempt->job || cell->cores != attempt->cores)
+        return false;
+
+    g_autoptr(GString) lent = lent_for(attempt);
+    return g_string_equal(lent, cell->lent);
+}
+
 struct agent_cell *agent_cell_find(const struct agent_attempt *attempt)
 {
     const GPtrArray *cells = attempt->worker->cells;
 
     for (guint i = 0; i < cells->len; i++) {
         struct agent_cell *cell = cells->pdata[i];
-        if (cell->attempt || cell->job != attempt->job || cell->cores != attempt->cores)
-            continue;
-        g_autoptr(GString) lent = lent_for(attempt);
-        if (g_string_equal(lent, cell->lent))
+        if (!cell->busy && fits(cell, attempt))
             return cell;
     }
     return NULL;
@@ -55,24 +65,21 @@ struct agent_cell *agent_cell_find(const struct agent_attempt *attempt)
 
 /* ---- Ending */
 
-static struct agent_attempt *vacate(struct agent_cell *cell)
+/* Keeps the first `count` attempts of the batch; with none left, the cell is idle. */
+static void shorten_batch(struct agent_cell *cell, guint count)
 {
-    struct agent_attempt *attempt = g_steal_pointer(&cell->attempt);
-
-    if (attempt) {
-        attempt->cell = NULL;
+    while (cell->batch.length > count)
+        agent_attempt_put_back(g_queue_peek_tail(&cell->batch));
+    if (cell->busy && cell->batch.length == 0) {
+        cell->busy = false;
         cell->worker->busy_cores -= cell->cores;
         cell->idle_mono_ns = base_mono_ns();
     }
-    return attempt;
 }
 
 void agent_cell_close(struct agent_cell *cell)
 {
-    struct agent_attempt *attempt = vacate(cell);
-
-    if (attempt)
-        g_clear_pointer(&attempt->spool, agent_spool_free);
+    shorten_batch(cell, 0);
     if (cell->link)
         wire_link_close(cell->link);
     g_ptr_array_remove(cell->worker->cells, cell);
@@ -95,7 +102,7 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
 
     for (guint i = worker->cells->len; i-- > 0;) {
         struct agent_cell *cell = worker->cells->pdata[i];
-        if (cell->attempt)
+        if (cell->busy)
             continue;
         if (cores + cell->cores > worker->share.offered_cores || base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
             agent_cell_close(cell);
@@ -119,10 +126,11 @@ void agent_cells_beat(void *context)
 static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
 {
     msg_Result result = end->result;
-    struct agent_attempt *attempt = vacate(cell);
+    struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     int error = attempt->spool ? agent_spool_seal(attempt->spool, &result.stored) : 0;
     g_autofree char *detail = bytes_to_text(result.detail);
 
+    attempt->job->last_run_s = result.run_s;
     result.has_stored = attempt->spool != NULL;
     if (result.has_stored)
         result.output.size = 0;
@@ -132,6 +140,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
         agent_attempt_fault(attempt, "%s", detail);
     else
         agent_attempt_finish(attempt, result);
+    shorten_batch(cell, cell->batch.length);
     if (end->spent || !cell->link)
         agent_cell_close(cell);
 }
@@ -140,8 +149,9 @@ static void on_spooled(void *context, size_t backlog_bytes)
 {
     struct agent_cell *cell = context;
 
+    /* The next task's messages wait until this one has ended. */
     if (cell->link)
-        wire_link_pause(cell->link, backlog_bytes > SPOOL_BACKLOG_MAX_BYTES);
+        wire_link_pause(cell->link, backlog_bytes > (cell->end ? 0 : SPOOL_BACKLOG_MAX_BYTES));
     if (backlog_bytes || !cell->end)
         return;
 
@@ -151,33 +161,33 @@ static void on_spooled(void *context, size_t backlog_bytes)
     conclude(cell, &end);
 }
 
-static size_t spool(struct agent_cell *cell, struct bytes pieces)
+static void spool(struct agent_cell *cell, struct agent_attempt *attempt, struct bytes pieces)
 {
-    if (!cell->attempt->spool)
-        cell->attempt->spool = agent_spool_new(cell->worker, on_spooled, cell);
-    return agent_spool_add(cell->attempt->spool, pieces);
+    if (!attempt->spool)
+        attempt->spool = agent_spool_new(cell->worker, on_spooled, cell);
+    on_spooled(cell, agent_spool_add(attempt->spool, pieces));
 }
 
 static int on_message(void *context, const msg_Message *message)
 {
     struct agent_cell *cell = context;
+    struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     const msg_TaskEnd *end = &message->task_end;
 
-    if (!cell->attempt || cell->end)
+    if (!attempt)
         return -EBADMSG;
-    if (message->which_body == msg_Message_output_tag) {
-        on_spooled(cell, spool(cell, message->output.pieces));
-        return 0;
-    }
-    if (message->which_body != msg_Message_task_end_tag || end->result.payload.size)
+    if (message->which_body == msg_Message_handback_tag) {
+        shorten_batch(cell, 1);
+    } else if (message->which_body == msg_Message_output_tag) {
+        spool(cell, attempt, message->output.pieces);
+    } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {
         return -EBADMSG;
-
-    if (!cell->attempt->spool && end->result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
+    } else if (!attempt->spool && end->result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
         conclude(cell, end);
     } else {
         cell->end = g_string_new(NULL);
         wire_encode(cell->end, &msg_TaskEnd_msg, end);
-        on_spooled(cell, spool(cell, end->result.output));
+        spool(cell, attempt, end->result.output);
     }
     return 0;
 }
@@ -185,14 +195,14 @@ static int on_message(void *context, const msg_Message *message)
 static void on_ended(void *context, int error)
 {
     struct agent_cell *cell = context;
-    struct agent_attempt *attempt = cell->attempt;
 
     cell->link = NULL;
     if (cell->end)
         return;
+    /* Any task of the batch may have run, and one in place must not run again. */
+    for (bool blame = true; blame && cell->batch.length; blame = cell->job->brief.spec.in_place)
+        agent_attempt_fault(g_queue_peek_head(&cell->batch), "its cell ended unexpectedly");
     agent_cell_close(cell);
-    if (attempt)
-        agent_attempt_fault(attempt, "its cell ended unexpectedly");
 }
 
 /* ---- Starting */
@@ -261,8 +271,22 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
         agent_attempt_fault(attempt, "cannot order a cell: %s", g_strerror(-error));
         return;
     }
-    agent_attempt_begin(attempt, cell);
-    cell->attempt = attempt;
-    cell->worker->busy_cores += cell->cores;
-    wire_link_send(cell->link, WIRE_MESSAGE(task_start, true, attempt->task));
+
+    struct agent_worker *worker = cell->worker;
+    float run_s = attempt->job->last_run_s;
+    /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
+    guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, BATCH_MAX_TASKS) : 1;
+    most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
+    g_autoptr(GString) tasks = g_string_new(NULL);
+
+    do {
+        struct agent_attempt *next = attempt->node.next ? attempt->node.next->data : NULL;
+        WIRE_LIST_ADD(tasks, Task, &attempt->task);
+        agent_attempt_begin(attempt, cell, &cell->batch);
+        attempt = next;
+    } while (attempt && cell->batch.length < most && tasks->len < WIRE_BATCH_BYTES && fits(cell, attempt) &&
+             agent_need_is_met(&attempt->need));
+    cell->busy = true;
+    worker->busy_cores += cell->cores;
+    wire_link_send(cell->link, WIRE_MESSAGE(task_batch, bytes_of(tasks)));
 }

@@ -22,16 +22,6 @@ void agent_worker_pump(struct agent_worker *worker)
     wire_timer_start(worker->loop, &worker->pump, 0);
 }
 
-/* As agent_need_check(). */
-static int check_inputs(struct agent_attempt *attempt)
-{
-    uint64_t job = attempt->job->brief.job;
-    int of_job = agent_need_check(attempt->worker, &attempt->job->need, job);
-    int own = agent_need_check(attempt->worker, &attempt->need, job);
-
-    return MIN(of_job, own);
-}
-
 /* Starts the attempt, or one behind it that fits an idle cell. */
 static void start_next(struct agent_attempt *first)
 {
@@ -41,7 +31,7 @@ static void start_next(struct agent_attempt *first)
     for (int n = 0; node && n < (patient ? LOOK_AHEAD : 1); n++, node = node->next) {
         struct agent_attempt *attempt = node->data;
         struct agent_cell *cell = attempt->cores <= first->cores ? agent_cell_find(attempt) : NULL;
-        if (cell && check_inputs(attempt) > 0) {
+        if (cell && agent_attempt_check_inputs(attempt) > 0) {
             agent_cell_start(cell, attempt);
             return;
         }
@@ -56,7 +46,7 @@ static bool advance(struct agent_worker *worker)
 
     for (const GList *node = worker->waiting.head; node; node = node->next) {
         struct agent_attempt *attempt = node->data;
-        int ready = check_inputs(attempt);
+        int ready = agent_attempt_check_inputs(attempt);
         if (ready < 0) {
             agent_attempt_fault(attempt, "an input file did not arrive: %s", wire_fetch_explain(ready));
             return true;
@@ -121,6 +111,7 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
         .rest = {end_rest, &worker},
     };
     base_raise_file_limit();
+    worker.hasher = wire_lane_new(worker.loop, "hash");
     worker.disk = wire_lane_new(worker.loop, "disk");
     agent_cache_open(&worker);
     agent_spools_init(&worker);

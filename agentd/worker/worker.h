@@ -21,12 +21,13 @@ struct agent_job {
     msg_JobBrief brief; /* points into `storage` */
     GString *storage;
     struct agent_need need;
-    bool confirmed; /* on this connection */
+    bool confirmed;   /* on this connection */
+    float last_run_s; /* 0 until a task has run here */
 };
 
 enum agent_attempt_state {
     AGENT_WAITING,
-    AGENT_RUNNING,
+    AGENT_RUNNING, /* or about to, in a cell's batch */
     AGENT_FINISHED, /* kept until the coordinator releases it */
     AGENT_GIVEN_UP, /* forgotten once reported */
 };
@@ -35,8 +36,9 @@ struct agent_attempt {
     struct agent_worker *worker;
     struct agent_job *job;
     enum agent_attempt_state state;
-    GList node; /* in `waiting` or `unsent` */
-    bool is_queued;
+    GList node; /* in `queue` */
+    GQueue *queue; /* the worker's `waiting` or `unsent`, its cell's batch, or NULL */
+    bool recalled;
     int64_t arrived_mono_ns;
     uint32_t cores;
     struct agent_need need;
@@ -69,7 +71,7 @@ struct agent_uplink {
 struct agent_worker {
     struct agent_options *options;
     struct wire_loop *loop;
-    struct wire_lane *disk;
+    struct wire_lane *hasher, *disk;
     int keeper_fd;
     struct agent_meter *meter;
     struct agent_share share;
@@ -115,7 +117,12 @@ void agent_attempts_release(struct agent_worker *worker, const msg_Release *rele
 /* Appends the Attempt of each one held, for a Registration. */
 void agent_attempts_list(struct agent_worker *worker, GString *out_list);
 
-void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell);
+/* Moves a waiting attempt to the end of a cell's batch, and one that the cell will not run back again. */
+void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell, GQueue *batch);
+void agent_attempt_put_back(struct agent_attempt *attempt);
+
+/* As agent_need_check(), for its own files and its job's. */
+int agent_attempt_check_inputs(struct agent_attempt *attempt);
 
 /* `result` lacks only the attempt. */
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result);
@@ -126,10 +133,11 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
 /* An idle cell that fits the attempt, or NULL. */
 struct agent_cell *agent_cell_find(const struct agent_attempt *attempt);
 
-/* Runs the attempt in `cell`, or with NULL in a new one, for which idle cells make room. */
+/* Runs the attempt, and if the job's tasks are short those behind it, in `cell`; or with NULL in a new one,
+ * for which idle cells make room. */
 void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt);
 
-/* Destroys the cell with whatever runs in it; its attempt is left as it is. */
+/* Destroys the cell with whatever runs in it; its attempts wait again. */
 void agent_cell_close(struct agent_cell *cell);
 void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job);
 void agent_cells_beat(void *worker);
@@ -139,6 +147,9 @@ void agent_cells_beat(void *worker);
 void agent_cache_open(struct agent_worker *worker);
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
+
+/* Whether all its files are here. */
+bool agent_need_is_met(struct agent_need *need);
 
 /* Fetches, in the name of `job`, what is not here or on its way. */
 void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64_t job);

@@ -106,7 +106,7 @@ static void welcome(struct coord_request *request)
         return;
 
     peer->who = *who;
-    peer->fetcher = wire_fetcher_new(peer->link, pool->disk_lane);
+    peer->fetcher = wire_fetcher_new(peer->link, pool->hash_lane, pool->disk_lane);
     peer->server = wire_server_new(peer->link, pool->disk_lane, coord_transfer_locate, peer);
     wire_timer_stop(&peer->deadline);
     g_queue_unlink(&pool->strangers, &peer->node);

@@ -1,15 +1,10 @@
-#include <sys/stat.h>
-
-#include "base/clock.h"
+/* Sorted folder listings, read once and read again only when the folder has changed. */
 #include "base/files.h"
 #include "dispatcher/submit/submit.h"
 
-/* A folder that changed this recently can change again without a new time stamp. */
-#define RACY_NS (20 * NS_PER_MS)
-
 struct listing {
     GPtrArray *names; /* NULL if it is no folder */
-    int64_t mtime_unix_ns;
+    int64_t stamp;
     uint64_t round;
 };
 
@@ -21,17 +16,13 @@ static int by_name(const void *a, const void *b)
 static void refresh(struct listing *listing, const char *path)
 {
     g_autoptr(DIR) dir = opendir(path);
-    struct stat status;
 
-    if (dir && fstat(dirfd(dir), &status) == 0 && listing->names && base_ns_of(status.st_mtim) == listing->mtime_unix_ns)
+    if (dir && base_dir_is_unchanged(&listing->stamp, dirfd(dir)) && listing->names)
         return;
     g_clear_pointer(&listing->names, g_ptr_array_unref);
     if (!dir)
         return;
 
-    listing->mtime_unix_ns = base_ns_of(status.st_mtim);
-    if (base_clock_ns(CLOCK_REALTIME) - listing->mtime_unix_ns < RACY_NS)
-        listing->mtime_unix_ns = 0;
     listing->names = g_ptr_array_new_with_free_func(g_free);
     for (const char *name; (name = base_dir_next(dir));)
         g_ptr_array_add(listing->names, g_strdup(name));

@@ -10,11 +10,10 @@
 
 /* Files that are asked for by turns, so that a small one does not wait for the end of a large one. */
 #define MAX_ACTIVE 8
-#define WRITE_BEHIND_BYTES (16 * MIB)
 
 struct wire_fetcher {
     struct wire_link *link; /* NULL once freed by its owner */
-    struct wire_lane *disk;
+    struct wire_lane *hasher, *disk;
     GHashTable *fetches; /* by tag */
     GQueue active, waiting; /* with chunks still to ask for */
     struct wire_window window;
@@ -33,7 +32,7 @@ struct fetch {
     int error;
     bool finishing;
 
-    /* The lane's own. */
+    /* The lanes' own. */
     EVP_MD_CTX *hash;
     char *draft_path;
     int draft_fd;
@@ -43,10 +42,9 @@ struct fetch {
 struct store {
     struct wire_work work;
     struct fetch *fetch;
-    uint64_t offset;
     int error;
     size_t size;
-    uint8_t data[];
+    uint8_t *data;
 };
 
 static size_t all_windows_bytes;
@@ -56,15 +54,18 @@ static size_t chunk_size_at(const struct fetch *fetch, uint64_t offset)
     return MIN(WIRE_CHUNK_BYTES, fetch->order.blob.size - offset);
 }
 
-/* ---- On the lane */
+/* ---- On the lanes */
+
+static void run_hash(struct wire_work *work)
+{
+    const struct store *store = (const struct store *)work;
+    wire_hash_add(store->fetch->hash, bytes_at(store->data, store->size));
+}
 
 static int begin_draft(struct fetch *fetch)
 {
-    fetch->hash = wire_hash_begin();
-    if (!fetch->order.path) {
-        fetch->content = g_string_new(NULL);
+    if (fetch->draft_path || !fetch->order.path)
         return 0;
-    }
 
     g_autofree char *folder = g_path_get_dirname(fetch->order.path);
     fetch->draft_path = g_strconcat(fetch->order.path, ".part-XXXXXX", NULL);
@@ -76,6 +77,8 @@ static int begin_draft(struct fetch *fetch)
     if (fetch->order.blob.size > WIRE_CHUNK_BYTES &&
         fallocate(fetch->draft_fd, 0, 0, (off_t)fetch->order.blob.size) < 0 && errno != EOPNOTSUPP)
         return -errno;
+    if (fetch->order.blob.size >= WIRE_DIRECT_MIN_BYTES)
+        fcntl(fetch->draft_fd, F_SETFL, O_DIRECT);
     return 0;
 }
 
@@ -85,25 +88,19 @@ static void run_store(struct wire_work *work)
     struct fetch *fetch = store->fetch;
     struct bytes data = bytes_at(store->data, store->size);
 
-    if (!fetch->hash && (store->error = begin_draft(fetch)) < 0)
+    if ((store->error = begin_draft(fetch)) < 0)
         return;
-    wire_hash_add(fetch->hash, data);
-    if (fetch->content)
-        bytes_append(fetch->content, data);
-    else
-        store->error = base_write_all(fetch->draft_fd, data);
-    /* Keeps the final sync short. */
-    if (fetch->order.durable && store->offset && store->offset % WRITE_BEHIND_BYTES == 0)
-        sync_file_range(fetch->draft_fd, 0, (off_t)store->offset, SYNC_FILE_RANGE_WRITE);
+    if (data.size % WIRE_DIRECT_ALIGNMENT)
+        fcntl(fetch->draft_fd, F_SETFL, 0);
+    store->error = base_write_all(fetch->draft_fd, data);
 }
 
 static int complete_draft(struct fetch *fetch)
 {
-    int error = fetch->error || fetch->hash ? fetch->error : begin_draft(fetch);
-    uint8_t hash[WIRE_HASH_BYTES] = {0};
+    int error = fetch->error ? fetch->error : begin_draft(fetch);
+    uint8_t hash[WIRE_HASH_BYTES];
 
-    if (fetch->hash)
-        wire_hash_end(fetch->hash, hash);
+    wire_hash_end(fetch->hash ? fetch->hash : wire_hash_begin(), hash);
     if (error < 0)
         return error;
     if (!wire_hash_table_equal(hash, fetch->order.blob.hash))
@@ -203,6 +200,20 @@ static void on_stored(struct wire_work *work)
     ask_more(fetch->fetcher);
 }
 
+static void on_hashed(struct wire_work *work)
+{
+    const struct store *store = (const struct store *)work;
+    struct fetch *fetch = store->fetch;
+
+    if (fetch->order.path) {
+        *work = (struct wire_work){run_store, on_stored};
+        wire_lane_submit(fetch->fetcher->disk, work);
+    } else {
+        fetch->content = bytes_copy(bytes_at(store->data, store->size));
+        on_stored(work);
+    }
+}
+
 /* Accounts for the next chunk as lost. */
 static void skip_chunk(struct fetch *fetch)
 {
@@ -225,12 +236,15 @@ int wire_fetcher_take(struct wire_fetcher *fetcher, const msg_Chunk *chunk)
         return 0;
     }
 
-    struct store *store = g_malloc(sizeof *store + chunk->data.size);
-    *store = (struct store){{run_store, on_stored}, fetch, chunk->offset, .size = chunk->data.size};
+    struct store *store = g_malloc(sizeof *store + WIRE_DIRECT_ALIGNMENT + chunk->data.size);
+    *store = (struct store){{run_hash, on_hashed}, fetch, .size = chunk->data.size};
+    store->data = (uint8_t *)(store + 1) + -(uintptr_t)(store + 1) % WIRE_DIRECT_ALIGNMENT;
     memcpy(store->data, chunk->data.data, chunk->data.size);
     fetch->arrived_bytes += chunk->data.size;
     fetch->n_storing++;
-    wire_lane_submit(fetcher->disk, &store->work);
+    if (!fetch->hash)
+        fetch->hash = wire_hash_begin();
+    wire_lane_submit(fetcher->hasher, &store->work);
     return 0;
 }
 
@@ -270,10 +284,10 @@ static void abandon(void *tag, void *value, void *unused)
     settle(fetch, incomplete ? -ECANCELED : 0);
 }
 
-struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *disk)
+struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *hasher, struct wire_lane *disk)
 {
     struct wire_fetcher *fetcher = g_new(struct wire_fetcher, 1);
-    *fetcher = (struct wire_fetcher){link, disk, g_hash_table_new(NULL, NULL),
+    *fetcher = (struct wire_fetcher){link, hasher, disk, g_hash_table_new(NULL, NULL),
                                      .window = {WIRE_FETCH_WINDOW_BYTES, &all_windows_bytes}};
     return fetcher;
 }

@@ -1,6 +1,8 @@
 #include "wire/files/serve.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/auto.h"
 #include "wire/files/window.h"
@@ -23,6 +25,7 @@ struct wire_read {
     msg_Want want;
     char *path;
     GString *frame;
+    bool alone; /* no other link is being served */
     bool ready;
 };
 
@@ -83,12 +86,39 @@ static void on_read(struct wire_work *work)
     advance(read->server);
 }
 
+/* Asking with RWF_NOWAIT would itself start to read ahead. */
+static bool is_cached(int fd, uint64_t offset)
+{
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, fd, (off_t)offset);
+    unsigned char resident = 0;
+
+    if (page != MAP_FAILED) {
+        mincore(page, 1, &resident);
+        munmap(page, 1);
+    }
+    return resident & 1;
+}
+
+/* One reader of a huge file gains nothing from caching it; several may be reading the same one. */
+static ssize_t read_chunk(const struct wire_read *read, int fd, uint8_t *out)
+{
+    const msg_Want *want = &read->want;
+    struct stat status;
+
+    if (read->alone && want->size == WIRE_CHUNK_BYTES && fstat(fd, &status) == 0 &&
+        (size_t)status.st_size >= WIRE_DIRECT_MIN_BYTES && !is_cached(fd, want->offset) &&
+        fcntl(fd, F_SETFL, O_DIRECT) == 0 && pread(fd, out, want->size, (off_t)want->offset) == want->size)
+        return want->size;
+    fcntl(fd, F_SETFL, 0);
+    return pread(fd, out, want->size, (off_t)want->offset);
+}
+
 static void run_read(struct wire_work *work)
 {
     struct wire_read *read = (struct wire_read *)work;
     AUTO_CLOSE int fd = open(read->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    uint8_t data[WIRE_CHUNK_BYTES];
-    ssize_t size = fd < 0 ? 0 : pread(fd, data, read->want.size, (off_t)read->want.offset);
+    _Alignas(WIRE_DIRECT_ALIGNMENT) uint8_t data[WIRE_CHUNK_BYTES];
+    ssize_t size = fd < 0 ? 0 : read_chunk(read, fd, data);
 
     make_frame(read, bytes_at(data, (size_t)MAX(size, 0)));
 }
@@ -100,6 +130,7 @@ void wire_read_file(struct wire_read *read, const char *path)
         return;
     }
     read->path = g_strdup(path);
+    read->alone = all_windows_bytes == read->server->window.used_bytes;
     wire_lane_submit(read->server->disk, &read->work);
 }
 

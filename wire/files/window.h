@@ -10,6 +10,11 @@
 /* A small chunk counts as this much, which bounds their number too. */
 #define WIRE_WINDOW_UNIT_BYTES (16 * KIB)
 
+/* A file this large passes by the page cache, where it would only push out what the machine's users need.
+ * Such transfers must be aligned to the disk's blocks. */
+#define WIRE_DIRECT_MIN_BYTES (128 * MIB)
+#define WIRE_DIRECT_ALIGNMENT 4096
+
 struct wire_window {
     size_t limit_bytes;
     size_t *all_bytes;
