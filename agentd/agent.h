@@ -49,7 +49,7 @@ struct agent_options {
     bool dedicated;
     msg_Ticket identity; /* with the credential; for an embedded agent, unused */
     const char *address;
-    bool is_new;         /* the coordinator has not accepted this credential yet */
+    bool is_new; /* the coordinator has not accepted this credential yet */
     bool has_invitation;
     uint8_t invitation[WIRE_SECRET_BYTES];
 };

@@ -39,10 +39,10 @@ static void parse_options(int argc, char **argv, struct arguments *out)
 {
     static const struct option known[] = {
         {"state", required_argument, NULL, 's'}, {"join", required_argument, NULL, 'j'},
-        {"name", required_argument, NULL, 'n'}, {"cores", required_argument, NULL, 'c'},
-        {"dedicated", no_argument, NULL, 'd'}, {"embedded", required_argument, NULL, 'e'},
-        {"meter", no_argument, NULL, 'm'}, {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'}, {0},
+        {"name", required_argument, NULL, 'n'},  {"cores", required_argument, NULL, 'c'},
+        {"dedicated", no_argument, NULL, 'd'},   {"embedded", required_argument, NULL, 'e'},
+        {"meter", no_argument, NULL, 'm'},       {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},        {0},
     };
     g_autofree char *here = g_get_current_dir();
 
@@ -53,7 +53,7 @@ static void parse_options(int argc, char **argv, struct arguments *out)
             break;
         case 'j':
             out->token = optarg[0] == '@' && optarg[1] != '/' ? g_strdup_printf("@%s/%s", here, optarg + 1)
-                                                               : g_strdup(optarg);
+                                                              : g_strdup(optarg);
             /* Any user can read a command line, and a token may have uses left. */
             if (strlen(optarg) > 1 && optarg[0] != '@')
                 memset(optarg, 'x', strlen(optarg));
@@ -103,8 +103,9 @@ static void become_worker(const struct agent_options *options, int keeper_fd, in
     close_range(next, ~0U, 0);
 
     if (chdir(AGENT_WORKER_DIR) < 0 ||
-        (options->trust == AGENT_SHARED && (setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 ||
-                                            setresuid(uid, uid, uid) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)))
+        (options->trust == AGENT_SHARED &&
+         (setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 || setresuid(uid, uid, uid) < 0 ||
+          prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)))
         base_die(BASE_EXIT_FAILED, "cannot drop privileges: %s.", g_strerror(errno));
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != keeper)
         _exit(BASE_EXIT_FAILED);

@@ -38,9 +38,8 @@ static bool worker_folder_is(uid_t owner)
 static void take_token(struct agent_options *options, const msg_Ticket *token, bool has_joined)
 {
     if (token->role != msg_ROLE_AGENT)
-        base_die(BASE_EXIT_USAGE,
-                 "that token is for a person, who uses it with `fallow login`.\n"
-                 "An agent's comes from `fallow-coordinator invite agent`.");
+        base_die(BASE_EXIT_USAGE, "that token is for a person, who uses it with `fallow login`.\n"
+                                  "An agent's comes from `fallow-coordinator invite agent`.");
 
     msg_Ticket stored = options->identity;
     options->is_new = !has_joined || stored.personal != token->personal ||
@@ -75,9 +74,10 @@ void agent_state_identify(struct agent_options *options, const char *token)
     options->address = options->identity.address;
     options->trust = options->identity.personal ? AGENT_PERSONAL : AGENT_SHARED;
     if (options->trust == AGENT_SHARED && geteuid() != 0)
-        base_die(BASE_EXIT_USAGE,
-                 "an agent that takes everyone's jobs needs root, to build their sandboxes.\nRun it with sudo, or "
-                 "get a token for your own jobs alone: `fallow-coordinator invite agent --for USER`.");
+        base_die(
+            BASE_EXIT_USAGE,
+            "an agent that takes everyone's jobs needs root, to build their sandboxes.\nRun it with sudo, or "
+            "get a token for your own jobs alone: `fallow-coordinator invite agent --for USER`.");
 }
 
 void agent_state_prepare(const struct agent_options *options)
@@ -88,8 +88,9 @@ void agent_state_prepare(const struct agent_options *options)
     /* The folder of an agent with another trust holds another credential, and only a cache besides. */
     if (!error && !worker_folder_is(owner))
         error = base_remove_tree(AT_FDCWD, AGENT_WORKER_DIR);
-    if (!error && (g_mkdir_with_parents(AGENT_CELLS_DIR, 0700) < 0 || g_mkdir_with_parents(AGENT_ROOT_DIR, 0700) < 0 ||
-                   g_mkdir_with_parents(AGENT_WORKER_DIR, 0700) < 0 || lchown(AGENT_WORKER_DIR, owner, (gid_t)-1) < 0))
+    if (!error &&
+        (g_mkdir_with_parents(AGENT_CELLS_DIR, 0700) < 0 || g_mkdir_with_parents(AGENT_ROOT_DIR, 0700) < 0 ||
+         g_mkdir_with_parents(AGENT_WORKER_DIR, 0700) < 0 || lchown(AGENT_WORKER_DIR, owner, (gid_t)-1) < 0))
         error = -errno;
     if (error < 0)
         base_die(BASE_EXIT_USAGE, "cannot prepare the state folder: %s.\nChoose a --state on a local disk.",

@@ -28,8 +28,9 @@ static int migrate(struct base_sql *sql, const char *path, const char *const *mi
     uint64_t found = SQL_NUMBER(sql, "PRAGMA user_version");
 
     if (found > known)
-        return base_fail(out_why, -EPROTO, "%s has format %lu, and this fallow reads up to %lu.\nUpgrade fallow.",
-                         path, found, known);
+        return base_fail(out_why, -EPROTO,
+                         "%s has format %lu, and this fallow reads up to %lu.\nUpgrade fallow.", path, found,
+                         known);
     for (uint64_t version = found; version < known; version++) {
         g_autofree char *script =
             g_strdup_printf("BEGIN; %s; PRAGMA user_version = %lu; COMMIT", migrations[version], version + 1);
@@ -52,8 +53,9 @@ int base_sql_open(const char *path, const char *const *migrations, struct base_s
     sql->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     if (sqlite3_open_v2(path, &sql->db, flags, NULL) != SQLITE_OK ||
         sqlite3_exec(sql->db, settings, NULL, NULL, NULL) != SQLITE_OK)
-        error = base_fail(out_why, -EIO, "cannot open %s: %s.\nCheck the file and its disk, or restore a backup.",
-                          path, sqlite3_errmsg(sql->db));
+        error =
+            base_fail(out_why, -EIO, "cannot open %s: %s.\nCheck the file and its disk, or restore a backup.",
+                      path, sqlite3_errmsg(sql->db));
     else
         error = migrate(sql, path, migrations, out_why);
 

@@ -22,10 +22,22 @@ struct base_sql_value {
     struct bytes bytes;
 };
 
-#define SQL_INT(value) {SQLITE_INTEGER, .integer = (int64_t)(value)}
-#define SQL_REAL(value) {SQLITE_FLOAT, .real = (value)}
-#define SQL_TEXT(value) {SQLITE_TEXT, .bytes = bytes_of_text(value)}
-#define SQL_BLOB(value) {SQLITE_BLOB, .bytes = (value)}
+#define SQL_INT(value)                              \
+    {                                               \
+        SQLITE_INTEGER, .integer = (int64_t)(value) \
+    }
+#define SQL_REAL(value)               \
+    {                                 \
+        SQLITE_FLOAT, .real = (value) \
+    }
+#define SQL_TEXT(value)                            \
+    {                                              \
+        SQLITE_TEXT, .bytes = bytes_of_text(value) \
+    }
+#define SQL_BLOB(value)               \
+    {                                 \
+        SQLITE_BLOB, .bytes = (value) \
+    }
 #define SQL_VALUES(...) ((const struct base_sql_value[]){__VA_ARGS__ __VA_OPT__(, ){0}})
 
 /* Statements are string literals, prepared once. Values are borrowed until the statement is reset.

@@ -10,7 +10,8 @@ static int run_slot(long count, char **argv)
     for (long i = 0; i < count; i++) {
         pid_t pid;
         int status;
-        if (posix_spawn(&pid, argv[0], NULL, NULL, argv, environ) != 0 || waitpid(pid, &status, 0) < 0 || status)
+        if (posix_spawn(&pid, argv[0], NULL, NULL, argv, environ) != 0 || waitpid(pid, &status, 0) < 0 ||
+            status)
             return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;

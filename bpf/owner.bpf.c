@@ -64,7 +64,8 @@ static __always_inline int is_named(const struct task_struct *task, const char *
 static __always_inline int is_fallow(const struct task_struct *task)
 {
     const char *comm = task->group_leader->comm;
-    return is_named(task, "fallow", 6) && (!comm[6] || (comm[6] == '-' && (comm[7] == 'a' || comm[7] == 'c')));
+    return is_named(task, "fallow", 6) &&
+           (!comm[6] || (comm[6] == '-' && (comm[7] == 'a' || comm[7] == 'c')));
 }
 
 /* A shared agent's guests are in the slice; a personal agent's descend from a launcher. */
@@ -193,5 +194,6 @@ int fallow_set_alarm(const struct probe_alarm_request *request)
     alarm->level_ns = 0;
     /* Refused, harmlessly, from the second time on. */
     bpf_timer_init(&alarm->timer, &fallow_alarm, CLOCK_MONOTONIC);
-    return bpf_timer_set_callback(&alarm->timer, check_alarm) || bpf_timer_start(&alarm->timer, ALARM_PERIOD_NS, 0);
+    return bpf_timer_set_callback(&alarm->timer, check_alarm) ||
+           bpf_timer_start(&alarm->timer, ALARM_PERIOD_NS, 0);
 }

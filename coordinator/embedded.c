@@ -57,8 +57,10 @@ void coord_embedded_start(struct coord_pool *pool, const char *socket_path)
     g_autoptr(GError) error = NULL;
     GPid pid;
 
-    if (!g_spawn_async(NULL, (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, die_with_parent, NULL, &pid, &error))
-        base_die(BASE_EXIT_FAILED, "cannot start the agent: %s.\nInstall all of fallow's programs in one folder.",
+    if (!g_spawn_async(NULL, (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, die_with_parent, NULL, &pid,
+                       &error))
+        base_die(BASE_EXIT_FAILED,
+                 "cannot start the agent: %s.\nInstall all of fallow's programs in one folder.",
                  error->message);
     wire_loop_watch(pool->loop, pidfd_open(pid, 0), on_agent_exit, NULL);
 

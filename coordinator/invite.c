@@ -33,7 +33,8 @@ static void set_name(char out[WIRE_NAME_BYTES], const char *option, const char *
 {
     size_t length = strlen(name);
 
-    if (length == 0 || length > NAME_MAX_LENGTH || strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._@-") < length)
+    if (length == 0 || length > NAME_MAX_LENGTH ||
+        strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._@-") < length)
         base_die(BASE_EXIT_USAGE, "%s takes up to %d letters, digits and \"._@-\", not \"%s\".", option,
                  NAME_MAX_LENGTH, name);
     g_strlcpy(out, name, WIRE_NAME_BYTES);
@@ -44,7 +45,8 @@ static msg_Role role_named(const char *name)
     for (msg_Role role = msg_ROLE_AGENT; name && role <= msg_ROLE_ADMIN; role++)
         if (strcmp(name, wire_role_name(role)) == 0)
             return role;
-    base_die(BASE_EXIT_USAGE, "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
+    base_die(BASE_EXIT_USAGE,
+             "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
 }
 
 static msg_Ticket ask(const char *state, const msg_Invite *invite)
@@ -70,7 +72,8 @@ static msg_Ticket ask(const char *state, const msg_Invite *invite)
     if (wire_frame_write(fd, WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_ADMIN)) < 0 ||
         wire_frame_write(fd, &reply) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
         wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_ticket_tag)
-        base_die(BASE_EXIT_UNREACHABLE, "the coordinator gave no token.\nSee its log, and check that it is this release.");
+        base_die(BASE_EXIT_UNREACHABLE,
+                 "the coordinator gave no token.\nSee its log, and check that it is this release.");
     return reply.ticket;
 }
 
@@ -87,9 +90,13 @@ static void set_address(msg_Ticket *ticket, const char *address)
 int coord_invite_main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"state", required_argument, NULL, 's'}, {"name", required_argument, NULL, 'n'},
-        {"address", required_argument, NULL, 'a'}, {"uses", required_argument, NULL, 'u'},
-        {"for", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0},
+        {"state", required_argument, NULL, 's'},
+        {"name", required_argument, NULL, 'n'},
+        {"address", required_argument, NULL, 'a'},
+        {"uses", required_argument, NULL, 'u'},
+        {"for", required_argument, NULL, 'f'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     g_autofree char *default_state = base_path_daemon_state("coordinator");
     const char *state = default_state;

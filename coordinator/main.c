@@ -30,12 +30,12 @@ static const char help[] =
     "                      (default: /var/lib/fallow/coordinator for root,\n"
     "                      ~/.local/state/fallow/coordinator for others)\n"
     "  --listen HOST:PORT  the one port that agents and users dial (default: port 7411 everywhere)\n"
-                           "  --version\n"
-                           "\n"
-                           "Example:\n"
-                           "  fallow-coordinator &\n"
-                           "  fallow-coordinator invite agent    # for `fallow-agentd --join TOKEN`\n"
-                           "  fallow-coordinator invite user     # for `fallow login TOKEN`\n";
+    "  --version\n"
+    "\n"
+    "Example:\n"
+    "  fallow-coordinator &\n"
+    "  fallow-coordinator invite agent    # for `fallow-agentd --join TOKEN`\n"
+    "  fallow-coordinator invite user     # for `fallow login TOKEN`\n";
 
 struct options {
     const char *state, *listen;
@@ -46,8 +46,8 @@ static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
         {"state", required_argument, NULL, 's'}, {"listen", required_argument, NULL, 'l'},
-        {"embedded", no_argument, NULL, 'e'}, {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'}, {0},
+        {"embedded", no_argument, NULL, 'e'},    {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},        {0},
     };
     struct options options = {.listen = ""};
 
@@ -66,7 +66,8 @@ static struct options parse_options(int argc, char **argv)
         }
     }
     if (optind < argc)
-        base_die(BASE_EXIT_USAGE, "\"%s\" is not a command here.\nSee `fallow-coordinator --help`.", argv[optind]);
+        base_die(BASE_EXIT_USAGE, "\"%s\" is not a command here.\nSee `fallow-coordinator --help`.",
+                 argv[optind]);
     return options;
 }
 
@@ -80,7 +81,8 @@ static void accept_local(void *pool, int fd)
     struct ucred peer;
     socklen_t size = sizeof peer;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && (peer.uid == geteuid() || peer.uid == 0))
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+        (peer.uid == geteuid() || peer.uid == 0))
         coord_peer_accept(pool, fd, true);
     else
         close(fd);
@@ -96,14 +98,17 @@ static void listen_on_network(struct coord_pool *pool, const char *state, const 
         base_die(BASE_EXIT_USAGE, "--listen takes HOST:PORT, not \"%s\".", address);
     int fd = wire_listen(address, &why);
     if (fd < 0)
-        base_die(BASE_EXIT_USAGE, "cannot listen on port %u of %s: %s.\n%s", port, *host ? host : "this machine", why,
-                 fd == -EADDRINUSE ? "Stop the program that holds it, or choose another with --listen HOST:PORT."
-                                   : "Choose another address with --listen HOST:PORT.");
+        base_die(BASE_EXIT_USAGE, "cannot listen on port %u of %s: %s.\n%s", port,
+                 *host ? host : "this machine", why,
+                 fd == -EADDRINUSE
+                     ? "Stop the program that holds it, or choose another with --listen HOST:PORT."
+                     : "Choose another address with --listen HOST:PORT.");
     if (wire_tls_server(key_path, &pool->tls, pool->ticket.pin, &why) < 0)
         base_die(BASE_EXIT_USAGE, "%s", why);
 
     bool everywhere = !*host || strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
-    g_autofree char *public_address = wire_address_join(everywhere ? g_get_host_name() : host, wire_socket_port(fd));
+    g_autofree char *public_address =
+        wire_address_join(everywhere ? g_get_host_name() : host, wire_socket_port(fd));
     g_strlcpy(pool->ticket.address, public_address, sizeof pool->ticket.address);
     wire_accept_all(pool->loop, fd, accept_remote, pool);
     base_log("listening on %s, with its state in %s.\n"
@@ -125,7 +130,8 @@ static void on_expired(struct coord_request *request)
 
 static void start_expiry(void *pool)
 {
-    coord_request_submit(coord_request_new(sizeof(struct coord_request), pool, NULL, NULL), expire_some, on_expired);
+    coord_request_submit(coord_request_new(sizeof(struct coord_request), pool, NULL, NULL), expire_some,
+                         on_expired);
 }
 
 static void on_signal(void *pool, int number)
@@ -139,7 +145,8 @@ static void open_state(struct coord_pool *pool, const char *state)
     int lock_fd = base_lock_folder(state);
 
     if (lock_fd == -EWOULDBLOCK)
-        base_die(BASE_EXIT_USAGE, "another coordinator is using %s.\nStop it, or choose another --state.", state);
+        base_die(BASE_EXIT_USAGE, "another coordinator is using %s.\nStop it, or choose another --state.",
+                 state);
     if (lock_fd < 0)
         base_die(BASE_EXIT_USAGE, "cannot use %s: %s.\nChoose another --state.", state, g_strerror(-lock_fd));
     if (coord_store_open(&pool->store, state, &why) < 0)

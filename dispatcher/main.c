@@ -25,19 +25,22 @@ const char *disp_command_operand(const struct disp_command *command, int argc, c
     int wanted = noun ? 1 : 0;
 
     if (argc - optind < wanted)
-        base_die(BASE_EXIT_USAGE, "`fallow %s` needs %s.\nSee `fallow %s --help`.", command->name, noun, command->name);
-    if (argc - optind > wanted)
-        base_die(BASE_EXIT_USAGE, "\"%s\" is one word too many.\nSee `fallow %s --help`.", argv[optind + wanted],
+        base_die(BASE_EXIT_USAGE, "`fallow %s` needs %s.\nSee `fallow %s --help`.", command->name, noun,
                  command->name);
+    if (argc - optind > wanted)
+        base_die(BASE_EXIT_USAGE, "\"%s\" is one word too many.\nSee `fallow %s --help`.",
+                 argv[optind + wanted], command->name);
     return argv[optind];
 }
 
 const char *disp_command_parse(const struct disp_command *command, int argc, char **argv, const char *noun,
                                bool *out_json)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"help", no_argument, NULL, 'h'}, {0}};
 
-    for (int option; (option = getopt_long(argc, argv, ":h", out_json ? options : options + 1, NULL)) != -1;) {
+    for (int option;
+         (option = getopt_long(argc, argv, ":h", out_json ? options : options + 1, NULL)) != -1;) {
         if (option != 'j' || !out_json)
             disp_command_other_option(command, option, argv);
         *out_json = true;
@@ -50,7 +53,8 @@ uint64_t disp_command_job(const char *word)
     guint64 job = 0;
 
     if (strcmp(word, "last") != 0 && !g_ascii_string_to_unsigned(word, 10, 1, INT64_MAX, &job, NULL))
-        base_die(BASE_EXIT_USAGE, "a job is named by its number or by \"last\", not \"%s\".\n`fallow jobs` lists yours.",
+        base_die(BASE_EXIT_USAGE,
+                 "a job is named by its number or by \"last\", not \"%s\".\n`fallow jobs` lists yours.",
                  word);
     return job;
 }

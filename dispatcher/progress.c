@@ -33,7 +33,8 @@ void disp_progress_shipped(const struct disp_progress *progress, uint64_t n_file
     if (n_files && progress->sent_bytes >= total_bytes)
         disp_screen_log("shipped %lu file%s, %s.", n_files, base_plural(n_files), total);
     else if (n_files)
-        disp_screen_log("shipped %s for %lu file%s of %s; the pool had the rest.", sent, n_files, base_plural(n_files), total);
+        disp_screen_log("shipped %s for %lu file%s of %s; the pool had the rest.", sent, n_files,
+                        base_plural(n_files), total);
 }
 
 static void append_rate(GString *text, uint64_t count, double span_s)
@@ -52,7 +53,8 @@ static void mention_obstacle(struct disp_progress *progress, uint64_t job, const
 {
     if (!obstacle || !progress->stuck_mono_ns)
         progress->stuck_mono_ns = obstacle ? base_mono_ns() : 0;
-    if (obstacle && obstacle != progress->told_obstacle && base_seconds_since(progress->stuck_mono_ns) > PATIENCE_S) {
+    if (obstacle && obstacle != progress->told_obstacle &&
+        base_seconds_since(progress->stuck_mono_ns) > PATIENCE_S) {
         disp_screen_log("job %lu is waiting: %s.", job, obstacle);
         progress->told_obstacle = obstacle;
     }
@@ -85,7 +87,8 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
     else
         g_string_append_printf(text, "  %u running", status->running);
     if (!obstacle && finished > progress->first_finished)
-        append_rate(g_string_append(text, "  "), finished - progress->first_finished, base_seconds_since(progress->first_mono_ns));
+        append_rate(g_string_append(text, "  "), finished - progress->first_finished,
+                    base_seconds_since(progress->first_mono_ns));
     if (!obstacle && plan->left_s > 0)
         g_string_append_printf(text, "  %s left", left);
     disp_screen_draw((double)finished / (double)MAX(status->tasks, 1), text->str);
@@ -94,18 +97,22 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
 void disp_progress_sum_up(const msg_JobStatus *status, uint64_t n_files)
 {
     g_autofree char *took = base_text_duration(status->finished_unix_s - status->created_unix_s);
-    g_autofree char *files = n_files ? g_strdup_printf("; %lu file%s came back", n_files, base_plural(n_files)) : g_strdup("");
+    g_autofree char *files =
+        n_files ? g_strdup_printf("; %lu file%s came back", n_files, base_plural(n_files)) : g_strdup("");
 
     if (status->state == msg_JOB_CANCELLED)
         disp_report_cancelled(status);
     else if (status->failed)
-        disp_screen_log("%lu of %lu task%s failed; `fallow status %lu` lists %s.", status->failed, status->tasks,
-                        base_plural(status->tasks), status->id, status->failed == 1 ? "it" : "them");
+        disp_screen_log("%lu of %lu task%s failed; `fallow status %lu` lists %s.", status->failed,
+                        status->tasks, base_plural(status->tasks), status->id,
+                        status->failed == 1 ? "it" : "them");
     else if (status->tasks == 0)
         disp_screen_log("there were no values, so nothing ran.");
     else if (disp_screen_is_live() && !status->cut_short)
-        disp_screen_log("job %lu: %lu task%s done in %s%s.", status->id, status->done, base_plural(status->done), took, files);
+        disp_screen_log("job %lu: %lu task%s done in %s%s.", status->id, status->done,
+                        base_plural(status->done), took, files);
     if (status->cut_short && status->state != msg_JOB_CANCELLED)
-        disp_screen_log("job %lu was cut short: its `fallow run` ended after %lu line%s of stdin.\nRun the later lines as a new job.",
+        disp_screen_log("job %lu was cut short: its `fallow run` ended after %lu line%s of stdin.\nRun the "
+                        "later lines as a new job.",
                         status->id, status->tasks, base_plural(status->tasks));
 }

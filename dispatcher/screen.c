@@ -18,7 +18,8 @@ static bool is_mid_line[STDERR_FILENO + 1]; /* the stream's last byte was not a 
 bool disp_screen_is_live(void)
 {
     /* A job in the background would draw over the prompt. */
-    return isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp() && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+    return isatty(STDERR_FILENO) && tcgetpgrp(STDERR_FILENO) == getpgrp() &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
 static void erase(void)

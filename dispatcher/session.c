@@ -116,7 +116,8 @@ static void on_fed(struct wire_work *work)
 static void locate_input(void *context, struct wire_read *read, const msg_Want *want)
 {
     struct session *session = context;
-    const struct disp_shipment *shipment = session->feed && !session->feeding ? &session->feed->shipment : NULL;
+    const struct disp_shipment *shipment =
+        session->feed && !session->feeding ? &session->feed->shipment : NULL;
 
     if (shipment)
         disp_progress_ship(&session->progress, want->size, shipment->size_bytes);
@@ -166,7 +167,8 @@ static void on_delivered(struct wire_work *work)
     struct session *session = WIRE_WORK_OWNER(work, struct session, deliver);
 
     if (session->batch_error < 0)
-        die_detached(session, session->batch_error == -EPIPE ? EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE, session->landing.why);
+        die_detached(session, session->batch_error == -EPIPE ? EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE,
+                     session->landing.why);
     g_clear_pointer(&session->batch, buffer_free);
     session->cursor = session->batch_cursor;
     if (session->attached)
@@ -179,7 +181,8 @@ static void on_fetched(void *context, int error, struct bytes content)
 
     if (error < 0 && error != -ECANCELED)
         die_detached(session, BASE_EXIT_USAGE,
-                     g_strdup_printf("cannot fetch a result to %s: %s", session->landing.record, wire_fetch_explain(error)));
+                     g_strdup_printf("cannot fetch a result to %s: %s", session->landing.record,
+                                     wire_fetch_explain(error)));
     session->batch_error = MIN(session->batch_error, error);
     if (--session->n_fetching)
         return;
@@ -211,8 +214,8 @@ static int take_batch(struct session *session, const msg_ResultBatch *batch)
             continue;
         g_autofree char *path = disp_landing_incoming_path(&session->landing, n);
         session->n_fetching++;
-        wire_fetch(session->fetcher,
-                   &(struct wire_fetch_order){session->job, result.stored, path, .done = on_fetched, .context = session});
+        wire_fetch(session->fetcher, &(struct wire_fetch_order){session->job, result.stored, path,
+                                                                .done = on_fetched, .context = session});
     }
     on_fetched(session, 0, results);
     return 0;
@@ -224,8 +227,10 @@ static void attach(struct session *session, const msg_JobStatus *status)
         g_autofree char *own = bytes_to_text(status->spec.folder);
         g_autofree char *folder = g_canonicalize_filename(session->folder ? session->folder : own, NULL);
         if (!status->spec.in_place && !g_file_test(folder, G_FILE_TEST_IS_DIR))
-            base_die(BASE_EXIT_USAGE, "job %lu delivers its files to %s, which is no folder here.\n"
-                                      "Make it, or name another with --into DIR.", status->id, folder);
+            base_die(BASE_EXIT_USAGE,
+                     "job %lu delivers its files to %s, which is no folder here.\n"
+                     "Make it, or name another with --into DIR.",
+                     status->id, folder);
         disp_landing_init(&session->landing, folder, session->client->welcome.pool, status->id);
         session->cursor = status->cursor;
     }
@@ -254,7 +259,8 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
 
     if (landing->n_replaced)
         disp_screen_log("replaced %lu file%s; the earlier version%s in %s/replaced.", landing->n_replaced,
-                        base_plural(landing->n_replaced), landing->n_replaced == 1 ? " is" : "s are", landing->record);
+                        base_plural(landing->n_replaced), landing->n_replaced == 1 ? " is" : "s are",
+                        landing->record);
     if (status->state < msg_JOB_DONE || (!status->collected && status->state != msg_JOB_CANCELLED))
         die_detached(session, session->leave_status, "detached");
     disp_progress_sum_up(status, landing->n_files);
@@ -262,8 +268,9 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
         disp_screen_log("job %lu failed: some files could not land where their tasks put them.\n"
                         "Give each task its own output, as with {.}.out or {#}.",
                         status->id);
-    end(session, session->leave_status ? session->leave_status
-                 : troubled || status->state != msg_JOB_DONE ? BASE_EXIT_FAILED : BASE_EXIT_DONE);
+    end(session, session->leave_status                       ? session->leave_status
+                 : troubled || status->state != msg_JOB_DONE ? BASE_EXIT_FAILED
+                                                             : BASE_EXIT_DONE);
 }
 
 /* ---- The connection */
@@ -307,7 +314,8 @@ static void lose_link(struct session *session, const char *why)
 {
     if (!session->lost_mono_ns)
         session->lost_mono_ns = base_mono_ns();
-    if (!session->batch && (session->feed || session->leave_status || base_seconds_since(session->lost_mono_ns) > REDIAL_FOR_S))
+    if (!session->batch &&
+        (session->feed || session->leave_status || base_seconds_since(session->lost_mono_ns) > REDIAL_FOR_S))
         die_detached(session, BASE_EXIT_UNREACHABLE,
                      g_strdup_printf("lost the pool at %s (%s)", session->client->ticket.address, why));
     disp_screen_draw(0, "the pool does not answer; trying again");
@@ -357,7 +365,8 @@ static void give_up(void *context)
     const struct session *session = context;
 
     if (session->cancelling)
-        base_die(session->leave_status, "the pool has not confirmed the cancellation.\nSee `fallow jobs`, and use `fallow cancel`.");
+        base_die(session->leave_status,
+                 "the pool has not confirmed the cancellation.\nSee `fallow jobs`, and use `fallow cancel`.");
     if (session->cancels)
         base_die(session->leave_status, "cancelled the job.");
     die_detached(session, session->leave_status, "stopped");
@@ -407,7 +416,8 @@ int disp_session_run(const struct disp_request *request)
     static struct disp_feed feed;
     static struct session session;
 
-    session = (struct session){.client = disp_client_new(), .feed = &feed, .detach = request->detach, .cancels = true};
+    session = (struct session){
+        .client = disp_client_new(), .feed = &feed, .detach = request->detach, .cancels = true};
     disp_progress_init(&session.progress);
     disp_feed_init(&feed, request, session.client->embedded);
     disp_feed_next(&feed);

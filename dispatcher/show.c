@@ -45,13 +45,15 @@ char *disp_failure_text(const msg_Result *result)
 
     for (struct bytes rest = result->payload, value; wire_payload_next(&rest, &value);)
         append_word(values, value);
-    g_string_printf(out, "task %lu (%s) failed%s%s", result->attempt.task + 1, values->str, *agent ? " on " : "", agent);
+    g_string_printf(out, "task %lu (%s) failed%s%s", result->attempt.task + 1, values->str,
+                    *agent ? " on " : "", agent);
 
     const char *signal_name = sigabbrev_np((int)MIN(result->status, INT_MAX));
     if (result->outcome == msg_OUTCOME_EXITED)
         g_string_append_printf(out, " with exit status %u", result->status);
     else if (result->outcome == msg_OUTCOME_SIGNALLED)
-        g_string_append_printf(out, ", killed by signal %u (%s)", result->status, signal_name ? signal_name : "unnamed");
+        g_string_append_printf(out, ", killed by signal %u (%s)", result->status,
+                               signal_name ? signal_name : "unnamed");
     else
         base_text_append_printable(g_string_append(out, ": "), result->detail);
     return g_string_free(out, FALSE);
@@ -68,8 +70,8 @@ const char *disp_obstacle(const msg_Plan *plan)
 
 void disp_report_cancelled(const msg_JobStatus *status)
 {
-    disp_screen_log("job %lu was cancelled, with %lu of %lu task%s finished.", status->id, status->done + status->failed,
-                    status->tasks, base_plural(status->tasks));
+    disp_screen_log("job %lu was cancelled, with %lu of %lu task%s finished.", status->id,
+                    status->done + status->failed, status->tasks, base_plural(status->tasks));
     if (disp_has_undelivered(status))
         disp_screen_log("`fallow wait %lu` delivers what it has.", status->id);
 }

@@ -198,7 +198,8 @@ static bool has_free_core_for(const struct agent *agent, const struct task *task
 /* One task for each core is always queued, so that its files arrive while the one before it runs. */
 static bool has_room_in_queue(const struct agent *agent)
 {
-    return agent->load_cores < 2 * agent->is.free_cores || agent->load_s < AHEAD_S * (float)agent->is.free_cores;
+    return agent->load_cores < 2 * agent->is.free_cores ||
+           agent->load_s < AHEAD_S * (float)agent->is.free_cores;
 }
 
 /* Higher is better: any free core beats any queue; then the preferred agent; then the fastest free core,
@@ -250,7 +251,8 @@ static bool choose_assignment(const struct sc_planner *planner, struct sc_action
     const struct job *chosen = NULL;
 
     for (const struct job *job = planner->jobs; job < planner->jobs + planner->n_jobs; job++) {
-        if (!job->open || job->ready.first == SC_NONE || (chosen && chosen->assigned_cores <= job->assigned_cores))
+        if (!job->open || job->ready.first == SC_NONE ||
+            (chosen && chosen->assigned_cores <= job->assigned_cores))
             continue;
         if (job->n_assigned >= job->is.max_running && is_capped(planner, job))
             continue;
@@ -336,7 +338,8 @@ uint32_t sc_planner_running_on(const struct sc_planner *planner, uint32_t agent)
     return count_running(planner, &planner->agents[agent], SC_NONE);
 }
 
-struct sc_prospect sc_planner_prospect(const struct sc_planner *planner, uint32_t job_slot, uint64_t tasks_left)
+struct sc_prospect sc_planner_prospect(const struct sc_planner *planner, uint32_t job_slot,
+                                       uint64_t tasks_left)
 {
     const struct job *job = &planner->jobs[job_slot];
     struct sc_prospect prospect = {0};

@@ -48,7 +48,8 @@ static void judge(struct sc_yield *yield, struct sc_yield_sample sample)
 {
     int64_t now_mono_ns = sample.now_mono_ns;
     int64_t span_ns = now_mono_ns - yield->last_mono_ns;
-    int64_t excess_ns = sample.owner_ns - yield->last_owner_ns - span_ns * LEAK_PERMILLE / 1000 - yield->grain_ns;
+    int64_t excess_ns =
+        sample.owner_ns - yield->last_owner_ns - span_ns * LEAK_PERMILLE / 1000 - yield->grain_ns;
     bool busy = sample.alarm || excess_ns > (yield->state == SC_YIELD_BURST ? 0 : BURST_NS);
     bool visit = false;
 

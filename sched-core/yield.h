@@ -27,7 +27,8 @@ struct sc_yield_action {
     uint32_t thawed_cores;  /* what guests may use at this instant */
     uint32_t offered_cores; /* what the pool may plan with: a burst does not change it */
     int64_t next_look_ns;   /* from now */
-    /* If not 0, raise the alarm once the owner has used this much more than `alarm_leak_permille` of a core. */
+    /* If not 0, raise the alarm once the owner has used this much more than `alarm_leak_permille` of a core.
+     */
     int64_t alarm_ns;
     uint32_t alarm_leak_permille;
 };

@@ -1,5 +1,6 @@
 /* fallow-cell: builds one sandbox, gives up root, and as its first process runs a job's tasks one after
- * another. It does all the file work too, so that this has a guest's rights and priority, and freezes with it. */
+ * another. It does all the file work too, so that this has a guest's rights and priority, and freezes with
+ * it. */
 #pragma once
 
 #include "agentd/agent.h"
@@ -10,8 +11,8 @@
 /* Where things are, as a launcher and its guests see them. */
 struct cell_places {
     char *work, *home, *tmp;
-    const char *shm;  /* NULL if it is not the cell's own */
-    int cache_fd;     /* the job's user's cached files */
+    const char *shm; /* NULL if it is not the cell's own */
+    int cache_fd;    /* the job's user's cached files */
 };
 
 /* Gathers an attempt's pieces and streams them to the worker. */
@@ -24,7 +25,7 @@ struct cell_output {
 
 /* A scratch folder that is emptied after each task. */
 struct cell_scratch {
-    DIR *dir; /* NULL if there is nothing to empty */
+    DIR *dir;     /* NULL if there is nothing to empty */
     char *spared; /* the entry that leads to the working folder, or NULL */
     int64_t stamp;
 };
@@ -39,8 +40,8 @@ struct cell_folder {
 
 struct cell_runner {
     int signal_fd;
-    int pipes[2][2]; /* stdout's and stderr's */
-    bool gentle;     /* guests get SIGTERM before SIGKILL */
+    int pipes[2][2];                   /* stdout's and stderr's */
+    bool gentle;                       /* guests get SIGTERM before SIGKILL */
     char *program_name, *program_path; /* the last one looked up */
 };
 
@@ -71,7 +72,8 @@ void cell_fences_raise(const struct agent_cell_plan *plan, const struct cell_pla
 void cell_folder_init(struct cell_folder *folder, const struct cell_places *places);
 
 /* Makes the working folder hold exactly these inputs. */
-int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs, char **out_why);
+int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs,
+                        char **out_why);
 
 /* Moves what the task created or changed into its output. */
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);

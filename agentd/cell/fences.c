@@ -28,12 +28,27 @@
 /* Ways out of the cell, into other processes, or to little-used parts of the kernel. io_uring is here because
  * it bypasses this very filter. */
 static const int refused_calls[] = {
-    SCMP_SYS(io_uring_setup), SCMP_SYS(io_uring_enter), SCMP_SYS(io_uring_register),
-    SCMP_SYS(bpf), SCMP_SYS(perf_event_open), SCMP_SYS(userfaultfd), SCMP_SYS(fanotify_init),
-    SCMP_SYS(ptrace), SCMP_SYS(process_vm_readv), SCMP_SYS(process_vm_writev), SCMP_SYS(pidfd_getfd),
-    SCMP_SYS(keyctl), SCMP_SYS(add_key), SCMP_SYS(request_key),
-    SCMP_SYS(unshare), SCMP_SYS(setns), SCMP_SYS(mount), SCMP_SYS(open_by_handle_at),
-    SCMP_SYS(syslog), SCMP_SYS(ioprio_set), SCMP_SYS(quotactl),
+    SCMP_SYS(io_uring_setup),
+    SCMP_SYS(io_uring_enter),
+    SCMP_SYS(io_uring_register),
+    SCMP_SYS(bpf),
+    SCMP_SYS(perf_event_open),
+    SCMP_SYS(userfaultfd),
+    SCMP_SYS(fanotify_init),
+    SCMP_SYS(ptrace),
+    SCMP_SYS(process_vm_readv),
+    SCMP_SYS(process_vm_writev),
+    SCMP_SYS(pidfd_getfd),
+    SCMP_SYS(keyctl),
+    SCMP_SYS(add_key),
+    SCMP_SYS(request_key),
+    SCMP_SYS(unshare),
+    SCMP_SYS(setns),
+    SCMP_SYS(mount),
+    SCMP_SYS(open_by_handle_at),
+    SCMP_SYS(syslog),
+    SCMP_SYS(ioprio_set),
+    SCMP_SYS(quotactl),
 };
 
 bool cell_lower_autogroup(void)
@@ -68,9 +83,11 @@ static void become_guest(uid_t uid)
 
     for (size_t i = 0; i < G_N_ELEMENTS(none); i++)
         cell_must(setrlimit(none[i], &(struct rlimit){0}), "set a limit");
-    cell_must(setgroups(0, NULL) || setresgid(uid, uid, uid) || setresuid(uid, uid, uid) ? -1 : 0, "become a guest");
+    cell_must(setgroups(0, NULL) || setresgid(uid, uid, uid) || setresuid(uid, uid, uid) ? -1 : 0,
+              "become a guest");
     /* A change of uid clears the death signal. Not being dumpable hides the launcher's descriptors. */
-    cell_must(prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_DUMPABLE, 0) || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    cell_must(prctl(PR_SET_PDEATHSIG, SIGKILL) || prctl(PR_SET_DUMPABLE, 0) ||
+                      prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
                   ? -1
                   : 0,
               "lock the launcher");
@@ -79,7 +96,8 @@ static void become_guest(uid_t uid)
 static void allow_at(int ruleset_fd, int fd, uint64_t access)
 {
     struct landlock_path_beneath_attr rule = {access, fd};
-    cell_must(syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0), "add a Landlock rule");
+    cell_must(syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
+              "add a Landlock rule");
 }
 
 static void allow(int ruleset_fd, const char *path, uint64_t access)
@@ -92,7 +110,8 @@ static void allow(int ruleset_fd, const char *path, uint64_t access)
 static void raise_landlock(const struct cell_places *places)
 {
     struct landlock_ruleset_attr handled = {ACCESS_ALL};
-    AUTO_CLOSE int fd = cell_must(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0), "use Landlock");
+    AUTO_CLOSE int fd =
+        cell_must(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0), "use Landlock");
     const char *scratch[] = {places->work, places->home, places->tmp, places->shm};
 
     allow(fd, "/", ACCESS_READ);

@@ -83,7 +83,8 @@ static int place_folder(struct cell_folder *folder, const char *path, mode_t mod
 static int copy_in(const struct cell_folder *folder, const char *hash, const char *path)
 {
     AUTO_CLOSE int from_fd = openat(folder->cache_fd, hash, O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int to_fd = from_fd < 0 ? -1 : openat(folder->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_CLOSE int to_fd =
+        from_fd < 0 ? -1 : openat(folder->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return to_fd < 0 ? -errno : base_copy(from_fd, to_fd);
 }
 
@@ -91,7 +92,8 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
 {
     struct wire_hex hash = wire_hex_of(input->blob.hash);
     g_autofree char *lent_name = g_strconcat(AGENT_LENT_PREFIX, hash.text, NULL);
-    bool lent = input->blob.size >= AGENT_LEND_MIN_BYTES && renameat(folder->fd, lent_name, folder->fd, path) == 0;
+    bool lent =
+        input->blob.size >= AGENT_LEND_MIN_BYTES && renameat(folder->fd, lent_name, folder->fd, path) == 0;
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, base_timespec_of(input->mtime_unix_ns)};
     int error = lent ? 0 : copy_in(folder, hash.text, path);
 
@@ -122,7 +124,8 @@ static int place_input(struct cell_folder *folder, char *path, const msg_Input *
 }
 
 static int for_each_input(struct cell_folder *folder, const struct bytes lists[2],
-                          int (*visit)(struct cell_folder *folder, char *path, const msg_Input *input), char **out_why)
+                          int (*visit)(struct cell_folder *folder, char *path, const msg_Input *input),
+                          char **out_why)
 {
     for (int i = 0; i < 2; i++) {
         struct bytes list = lists[i];
@@ -146,7 +149,8 @@ static gboolean remove_if_stale(void *path, void *placed, void *context)
     return TRUE;
 }
 
-int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs, char **out_why)
+int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs,
+                        char **out_why)
 {
     const struct bytes lists[] = {task_inputs, job_inputs};
 
@@ -213,7 +217,8 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
         return -errno;
 
     bool intact = placed && is_intact(placed, &status);
-    msg_Piece piece = {msg_PIECE_FILE, bytes_of(walk->path), status.st_mode & 0777, base_ns_of(status.st_mtim)};
+    msg_Piece piece = {msg_PIECE_FILE, bytes_of(walk->path), status.st_mode & 0777,
+                       base_ns_of(status.st_mtim)};
     if (intact)
         placed->round = walk->folder->round;
 
@@ -249,7 +254,8 @@ static int collect_folder(const struct walk *walk, int above_fd, const char *nam
         if (depth == 0 && g_str_has_prefix(child, AGENT_LENT_PREFIX))
             continue;
         g_string_append(length ? g_string_append_c(walk->path, '/') : walk->path, child);
-        int error = walk->path->len < PATH_MAX ? collect_entry(walk, dirfd(dir), child, depth) : -ENAMETOOLONG;
+        int error =
+            walk->path->len < PATH_MAX ? collect_entry(walk, dirfd(dir), child, depth) : -ENAMETOOLONG;
         if (error < 0)
             return error;
     }
@@ -277,8 +283,8 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
     if (error == -EACCES && path->len == 0 && fchmod(folder->fd, 0755) == 0)
         error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
     if (error == -ENAMETOOLONG)
-        return base_fail(out_why, error, "its folders nest more than %d deep, or make a path over %d bytes", MAX_DEPTH,
-                         PATH_MAX - 1);
+        return base_fail(out_why, error, "its folders nest more than %d deep, or make a path over %d bytes",
+                         MAX_DEPTH, PATH_MAX - 1);
     if (error < 0)
         return base_fail(out_why, error, "cannot collect %s: %s", path->str, g_strerror(-error));
     g_hash_table_foreach_remove(folder->placed, forget_if_gone, folder);

@@ -32,8 +32,9 @@ int cell_must(long result, const char *what)
 static void set_guest_defaults(const struct launcher *launcher)
 {
     /* Libraries start a thread for each core that they see, unless told the task's share. */
-    static const char *const thread_counts[] = {"OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
-                                                "NUMEXPR_NUM_THREADS", "RAYON_NUM_THREADS",  "GOMAXPROCS"};
+    static const char *const thread_counts[] = {"OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS",
+                                                "MKL_NUM_THREADS",   "NUMEXPR_NUM_THREADS",
+                                                "RAYON_NUM_THREADS", "GOMAXPROCS"};
     g_autofree char *cores = g_strdup_printf("%u", launcher->plan.order.cores);
     const char *submitted = getenv("PATH");
     g_autofree char *path = submitted ? g_strconcat(submitted, ":" SYSTEM_PATH, NULL) : g_strdup(SYSTEM_PATH);
@@ -114,7 +115,8 @@ static void build(struct launcher *launcher)
     const struct agent_cell_plan *plan = &launcher->plan;
 
     if (pread(AGENT_PLAN_FD, &launcher->plan, sizeof *plan, 0) != sizeof *plan)
-        base_die(BASE_EXIT_USAGE, "this program is started by fallow-agentd, of the same release, and not by hand.");
+        base_die(BASE_EXIT_USAGE,
+                 "this program is started by fallow-agentd, of the same release, and not by hand.");
     close(AGENT_PLAN_FD);
     fcntl(AGENT_WORKER_FD, F_SETFD, FD_CLOEXEC);
     cell_must(dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO), "open /dev/null");

@@ -19,8 +19,11 @@
 
 /* Patterns of what guests see, where it exists: programs, and the settings without which they misbehave. */
 static const char *const system_paths[] = {
-    "/usr", "/{bin,sbin,lib,lib32,lib64,libx32}", "/sys/devices/system/cpu",
-    "/etc/{ld.so.cache,alternatives,localtime,timezone,os-release,mime.types,protocols,services,locale.alias}",
+    "/usr",
+    "/{bin,sbin,lib,lib32,lib64,libx32}",
+    "/sys/devices/system/cpu",
+    "/etc/"
+    "{ld.so.cache,alternatives,localtime,timezone,os-release,mime.types,protocols,services,locale.alias}",
     "/etc/{fonts,ssl/certs,ssl/openssl.cnf,R,perl,texmf,openmpi,groff,matplotlibrc,papersize}",
     "/etc/{python3*,java-*,ImageMagick-*}",
 };
@@ -29,10 +32,12 @@ static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/d
 /* A detached copy of the mounts at `path`. */
 static int clone_tree(int dir_fd, const char *path, uint64_t attributes)
 {
-    int fd = cell_must(open_tree(dir_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH), path);
+    int fd = cell_must(
+        open_tree(dir_fd, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH), path);
     struct mount_attr change = {.attr_set = attributes};
 
-    cell_must(mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change), "restrict a mount");
+    cell_must(mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change),
+              "restrict a mount");
     return fd;
 }
 
@@ -62,7 +67,8 @@ static void show(const char *path, uint64_t attributes)
         cell_must(symlink(link, path + 1), "make a link in the cell");
         return;
     }
-    cell_must(S_ISDIR(status.st_mode) ? mkdir(path + 1, 0755) : mknod(path + 1, S_IFREG, 0), "make a mount point");
+    cell_must(S_ISDIR(status.st_mode) ? mkdir(path + 1, 0755) : mknod(path + 1, S_IFREG, 0),
+              "make a mount point");
     attach(clone_tree(AT_FDCWD, path, attributes), path + 1);
 }
 
@@ -81,15 +87,17 @@ static void show_system(void)
 
 static void write_file(const char *path, const char *text)
 {
-    AUTO_CLOSE int fd = cell_must(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644), "write a file in the cell");
+    AUTO_CLOSE int fd =
+        cell_must(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0644), "write a file in the cell");
     cell_must(base_write_all(fd, bytes_of_text(text)), "write a file in the cell");
 }
 
 static void add_own_files(uid_t uid)
 {
-    static const char *const links[][2] = {{"/proc/self/fd", "dev/fd"}, {"fd/0", "dev/stdin"},
-                                           {"fd/1", "dev/stdout"},      {"fd/2", "dev/stderr"}};
-    g_autofree char *passwd = g_strdup_printf("root:x:0:0::/:/bin/false\nguest:x:%u:%u::" CELL_HOME ":/bin/sh\n", uid, uid);
+    static const char *const links[][2] = {
+        {"/proc/self/fd", "dev/fd"}, {"fd/0", "dev/stdin"}, {"fd/1", "dev/stdout"}, {"fd/2", "dev/stderr"}};
+    g_autofree char *passwd =
+        g_strdup_printf("root:x:0:0::/:/bin/false\nguest:x:%u:%u::" CELL_HOME ":/bin/sh\n", uid, uid);
     g_autofree char *group = g_strdup_printf("root:x:0:\nguest:x:%u:\n", uid);
 
     write_file("etc/passwd", passwd);
@@ -101,7 +109,8 @@ static void add_own_files(uid_t uid)
         cell_must(symlink(links[i][0], links[i][1]), "make a link in the cell");
     make_folders("proc");
     make_folders("dev/shm");
-    cell_must(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=invisible"), "mount /proc");
+    cell_must(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=invisible"),
+              "mount /proc");
     cell_must(mount("shm", "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"), "mount /dev/shm");
 }
 
@@ -157,7 +166,8 @@ static void lend(const struct agent_cell_plan *plan, const struct cell_places *p
             base_die(BASE_EXIT_FAILED, "the cache holds a file that is not the worker's.");
     }
     if (mount("work", "work", "overlay", 0,
-              "lowerdir=lent,upperdir=work,workdir=overlay,metacopy=on,redirect_dir=on,index=off,volatile") == 0) {
+              "lowerdir=lent,upperdir=work,workdir=overlay,metacopy=on,redirect_dir=on,index=off,volatile") ==
+        0) {
         for (uint32_t i = 0; i < order->n_lent; i++) {
             g_autofree char *name = lent_name(order, i), *path = g_strconcat("work/", name, NULL);
             cell_must(lchown(path, plan->uid, plan->uid) < 0 && errno != ENOENT ? -1 : 0, "lend a file");
@@ -196,11 +206,13 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *o
     int cache_fd = outside.cache_fd < 0 ? -1 : clone_tree(outside.cache_fd, "", READ_ONLY);
     base_close(&outside.cache_fd);
 
-    cell_must(mount("cell", AGENT_ROOT_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"), "mount the root");
+    cell_must(mount("cell", AGENT_ROOT_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"),
+              "mount the root");
     cell_must(chdir(AGENT_ROOT_DIR), "enter the root");
     show_system();
     add_own_files(plan->uid);
-    cell_must(syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || chdir("/") ? -1 : 0, "change the root");
+    cell_must(syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || chdir("/") ? -1 : 0,
+              "change the root");
 
     make_folders("/tmp");
     make_folders(CELL_HOME);
@@ -215,8 +227,9 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *o
     };
     make_folders(out_places->work);
     attach(work_fd, out_places->work);
-    cell_must(mount_setattr(AT_FDCWD, "/", 0, &(struct mount_attr){MOUNT_ATTR_RDONLY}, sizeof(struct mount_attr)),
-              "seal the root");
+    cell_must(
+        mount_setattr(AT_FDCWD, "/", 0, &(struct mount_attr){MOUNT_ATTR_RDONLY}, sizeof(struct mount_attr)),
+        "seal the root");
     g_free(outside.work);
     g_free(outside.home);
     g_free(outside.tmp);

@@ -25,7 +25,13 @@
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
 
-enum { POLL_STDOUT, POLL_STDERR, POLL_SIGNALS, POLL_WORKER, N_POLLED };
+enum {
+    POLL_STDOUT,
+    POLL_STDERR,
+    POLL_SIGNALS,
+    POLL_WORKER,
+    N_POLLED
+};
 
 struct run {
     pid_t pid; /* 0 once the command itself has ended */
@@ -122,14 +128,16 @@ static void mind_leftovers(const struct cell_runner *runner, struct run *run, st
     run->next_look_mono_ns = base_mono_ns() + LOOK_MS * NS_PER_MS;
     if (run->n_idle_looks >= IDLE_LOOKS) {
         stop_all(runner, run);
-        cell_output_say(output, "stopped %u idle process%s that the task left behind; `wait` would wait for %s.",
+        cell_output_say(output,
+                        "stopped %u idle process%s that the task left behind; `wait` would wait for %s.",
                         count, count == 1 ? "" : "es", count == 1 ? "it" : "them");
     }
 }
 
 /* ---- Starting */
 
-/* posix_spawn() would cost a few percent of the task rate: it maps a stack and resets every signal for each child. */
+/* posix_spawn() would cost a few percent of the task rate: it maps a stack and resets every signal for each
+ * child. */
 static int spawn(const struct cell_runner *runner, const char *path, char **argv, pid_t *out_pid)
 {
     static const sigset_t none;
@@ -205,15 +213,20 @@ static bool carry(const struct cell_runner *runner, int stream, struct cell_outp
 static void follow(const struct cell_runner *runner, struct run *run, struct cell_output *output)
 {
     struct pollfd fds[N_POLLED] = {
-        {runner->pipes[0][0], POLLIN}, {runner->pipes[1][0], POLLIN},
-        {runner->signal_fd, POLLIN}, {AGENT_WORKER_FD, POLLRDHUP},
+        {runner->pipes[0][0], POLLIN},
+        {runner->pipes[1][0], POLLIN},
+        {runner->signal_fd, POLLIN},
+        {AGENT_WORKER_FD, POLLRDHUP},
     };
 
     for (bool alive = true; alive;) {
         bool holds_up = output->batch.size || output->frames->len;
         if (holds_up && base_mono_ns() - run->start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
-        if (poll(fds, N_POLLED, holds_up ? BATCH_PATIENCE_MS : run->pid && cell_lower_autogroup() ? -1 : LOOK_MS) < 0)
+        if (poll(fds, N_POLLED,
+                 holds_up                             ? BATCH_PATIENCE_MS
+                 : run->pid && cell_lower_autogroup() ? -1
+                                                      : LOOK_MS) < 0)
             continue;
         if (fds[POLL_WORKER].revents)
             quit(runner, run);

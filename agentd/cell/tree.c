@@ -1,4 +1,5 @@
-/* The launcher's descendants, found through /proc. The launcher is their reaper, so none can leave the tree. */
+/* The launcher's descendants, found through /proc. The launcher is their reaper, so none can leave the tree.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -7,7 +8,11 @@
 #include "base/auto.h"
 
 /* Fields of /proc/PID/stat, counted from the one after the name. */
-enum { STAT_PARENT = 1, STAT_FIRST_TIME = 11, STAT_LAST_TIME = 14 };
+enum {
+    STAT_PARENT = 1,
+    STAT_FIRST_TIME = 11,
+    STAT_LAST_TIME = 14
+};
 
 struct process {
     pid_t pid, parent;

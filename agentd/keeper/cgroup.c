@@ -29,8 +29,8 @@ static int open_root(void)
 {
     /* Unified or hybrid; and as init sees it, since `ip netns exec` hides /sys/fs/cgroup. Mounting it anew
      * would reset the options of the machine's own mount. */
-    static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified", "/proc/1/root/sys/fs/cgroup",
-                                         "/proc/1/root/sys/fs/cgroup/unified"};
+    static const char *const places[] = {"/sys/fs/cgroup", "/sys/fs/cgroup/unified",
+                                         "/proc/1/root/sys/fs/cgroup", "/proc/1/root/sys/fs/cgroup/unified"};
     struct statfs about;
 
     for (size_t i = 0; i < G_N_ELEMENTS(places); i++)

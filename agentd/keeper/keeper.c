@@ -18,7 +18,11 @@
 #define STALLED_NS (3 * AGENT_BEAT_MS * NS_PER_MS)
 #define DEAD_NS (10 * NS_PER_S)
 
-enum { POLL_SIGNALS, POLL_WORKER, POLL_CELLS };
+enum {
+    POLL_SIGNALS,
+    POLL_WORKER,
+    POLL_CELLS
+};
 
 static void rehearse(struct agent_keeper *keeper)
 {
@@ -34,10 +38,11 @@ static void rehearse(struct agent_keeper *keeper)
     /* A launcher that finds no work leaves with 0, and one that fails has said why. */
     if (error < 0 || agent_cell_reap(keeper, cell) != 0) {
         agent_cgroup_release(&keeper->cgroup);
-        base_die(BASE_EXIT_USAGE,
-                 "cannot build a sandbox%s%s.\nA shared agent needs Linux 5.19 or later with namespaces, Landlock "
-                 "and seccomp. For one user's jobs, a token from `invite agent --for USER` needs none of these.",
-                 error ? ": " : "", error ? g_strerror(-error) : "");
+        base_die(
+            BASE_EXIT_USAGE,
+            "cannot build a sandbox%s%s.\nA shared agent needs Linux 5.19 or later with namespaces, Landlock "
+            "and seccomp. For one user's jobs, a token from `invite agent --for USER` needs none of these.",
+            error ? ": " : "", error ? g_strerror(-error) : "");
     }
 }
 
@@ -46,15 +51,18 @@ static void set_up_guards(struct agent_keeper *keeper)
     g_autofree char *why = NULL;
 
     if (agent_cgroup_claim(&keeper->cgroup, &why) < 0)
-        base_die(BASE_EXIT_USAGE,
-                 "%s.\nA shared agent needs cgroup v2 to freeze its guests. For one user's jobs, a token from "
-                 "`invite agent --for USER` does not.",
-                 why);
+        base_die(
+            BASE_EXIT_USAGE,
+            "%s.\nA shared agent needs cgroup v2 to freeze its guests. For one user's jobs, a token from "
+            "`invite agent --for USER` does not.",
+            why);
     agent_gate_init(&keeper->gate, keeper->cgroup.fd, keeper->options->cores);
     rehearse(keeper);
     keeper->meter = agent_meter_open(agent_cgroup_slice_id(), &why);
     if (why)
-        base_log("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to notice.", why);
+        base_log("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to "
+                 "notice.",
+                 why);
 }
 
 void agent_keeper_init(struct agent_keeper *keeper, const struct agent_options *options)
@@ -122,7 +130,8 @@ static void kill_cells(const struct agent_keeper *keeper)
 
 static void mind_silence(struct agent_keeper *keeper, int64_t silence_ns)
 {
-    bool stalled = keeper->options->trust == AGENT_SHARED && keeper->gate.cells->len && silence_ns > STALLED_NS;
+    bool stalled =
+        keeper->options->trust == AGENT_SHARED && keeper->gate.cells->len && silence_ns > STALLED_NS;
 
     if (stalled != keeper->gate.stalled)
         agent_gate_set_stalled(&keeper->gate, stalled);

@@ -27,7 +27,7 @@ struct agent_keeper_cell {
 /* Decides which cells are frozen. Both of the keeper's threads use it. */
 struct agent_gate {
     pthread_mutex_t mutex;
-    int freeze_fd; /* of the agent's cgroup */
+    int freeze_fd;    /* of the agent's cgroup */
     GPtrArray *cells; /* oldest first */
     uint32_t thawed_cores;
     bool stalled, frozen;

@@ -110,9 +110,12 @@ int agent_cell_spawn(struct agent_keeper *keeper, const struct agent_cell_order 
 {
     struct agent_keeper_cell *cell = g_new(struct agent_keeper_cell, 1);
 
-    *cell = (struct agent_keeper_cell){free_slot(keeper->gate.cells), ++keeper->last_cell, order->cores,
-                                       .pid_fd = -1, .socket_fd = socket_fd, .cgroup_fd = -1, .freeze_fd = -1};
-    int error = !is_valid(order) ? -EINVAL : cell->slot == AGENT_MAX_CELLS ? -EBUSY : start_launcher(keeper, cell, order);
+    *cell = (struct agent_keeper_cell){
+        free_slot(keeper->gate.cells), ++keeper->last_cell, order->cores,   .pid_fd = -1,
+        .socket_fd = socket_fd,        .cgroup_fd = -1,     .freeze_fd = -1};
+    int error = !is_valid(order)                ? -EINVAL
+                : cell->slot == AGENT_MAX_CELLS ? -EBUSY
+                                                : start_launcher(keeper, cell, order);
     if (error < 0) {
         free_cell(keeper, cell);
         return error;

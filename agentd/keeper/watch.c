@@ -23,7 +23,8 @@ static struct sc_yield_sample take_sample(struct agent_keeper *keeper, bool alar
 /* Returns whether the alarm rang. */
 static bool wait_for(const struct agent_keeper *keeper, struct sc_yield_action action)
 {
-    struct pollfd fds[] = {{action.alarm_ns ? keeper->meter->alarm_fd : -1, POLLIN}, {keeper->wake_watch_fd, POLLIN}};
+    struct pollfd fds[] = {{action.alarm_ns ? keeper->meter->alarm_fd : -1, POLLIN},
+                           {keeper->wake_watch_fd, POLLIN}};
     struct timespec timeout = base_timespec_of(action.next_look_ns);
     eventfd_t count;
 

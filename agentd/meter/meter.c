@@ -42,6 +42,7 @@ int agent_meter_serve(int fd, uint64_t guest_cgroup_id)
 
     meter = agent_meter_open(guest_cgroup_id, &why);
     for (msg_Message message; wire_frame_read(fd, storage, &message) == 0; wire_frame_write(fd, &message))
-        message = (msg_Message){.which_body = msg_Message_load_tag, .load = agent_meter_read_load(meter, storage)};
+        message =
+            (msg_Message){.which_body = msg_Message_load_tag, .load = agent_meter_read_load(meter, storage)};
     return BASE_EXIT_DONE;
 }

@@ -5,8 +5,8 @@
 
 struct agent_meter {
     uint32_t n_cpus;
-    int64_t grain_ns; /* 0 for the probe */
-    int alarm_fd;     /* readable once the alarm has rung; -1 if there is no alarm */
+    int64_t grain_ns;  /* 0 for the probe */
+    int alarm_fd;      /* readable once the alarm has rung; -1 if there is no alarm */
     msg_CpuTime *cpus; /* the latest reading */
 
     /* Fills `cpus`. It needs no descriptor, so a forked child can call it too. */

@@ -99,8 +99,8 @@ static int load(struct probe *probe, uint64_t guest_cgroup_id)
 
     probe->meter.n_cpus = object->rodata->n_cpus = (uint32_t)n_cpus;
     object->rodata->guest_cgroup_id = guest_cgroup_id;
-    if (bpf_map__set_max_entries(object->maps.fallow_cpus, (uint32_t)n_cpus) < 0 || owner_bpf__load(object) < 0 ||
-        owner_bpf__attach(object) < 0)
+    if (bpf_map__set_max_entries(object->maps.fallow_cpus, (uint32_t)n_cpus) < 0 ||
+        owner_bpf__load(object) < 0 || owner_bpf__attach(object) < 0)
         return -errno;
 
     /* Rehearses the alarm, and switches it off again. */

@@ -8,7 +8,16 @@
 #include "agentd/meter/meter.h"
 #include "base/clock.h"
 
-enum column { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, N_COLUMNS };
+enum column {
+    USER,
+    NICE,
+    SYSTEM,
+    IDLE,
+    IOWAIT,
+    IRQ,
+    SOFTIRQ,
+    N_COLUMNS
+};
 
 struct ticks {
     uint64_t of[N_COLUMNS];

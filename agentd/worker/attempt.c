@@ -120,13 +120,15 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job, cause);
+    base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job,
+             cause);
 
     /* The outlook goes first, or the task would come straight back. */
     worker->resting = worker->options->trust != AGENT_EMBEDDED;
     agent_uplink_tell_outlook(worker);
     wire_timer_start(worker->loop, &worker->rest, REST_MS);
-    agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
+    agent_attempt_finish(attempt,
+                         (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
 }
 
 /* ---- Arriving */

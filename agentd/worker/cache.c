@@ -14,7 +14,12 @@
 /* The cache takes at most this part of the disk space that is free without it. */
 #define CACHE_DISK_DIVISOR 4
 
-enum state { ABSENT, UNCHECKED, COMING, PRESENT };
+enum state {
+    ABSENT,
+    UNCHECKED,
+    COMING,
+    PRESENT
+};
 
 struct file {
     msg_Blob blob; /* its hash comes first, as the table's key */
@@ -36,7 +41,8 @@ struct chore {
 static gboolean is_same(const void *a, const void *b)
 {
     const struct file *first = a, *second = b;
-    return first->user == second->user && first->blob.size == second->blob.size && wire_hash_table_equal(a, b);
+    return first->user == second->user && first->blob.size == second->blob.size &&
+           wire_hash_table_equal(a, b);
 }
 
 static char *path_of(const struct file *file)
@@ -131,7 +137,8 @@ static void run_check(struct wire_work *work)
     AUTO_CLOSE int fd = open(chore->path, O_RDONLY | O_CLOEXEC);
     msg_Blob found;
 
-    chore->intact = fd >= 0 && wire_hash_file(fd, &found) == 0 && wire_hash_table_equal(found.hash, chore->file);
+    chore->intact =
+        fd >= 0 && wire_hash_file(fd, &found) == 0 && wire_hash_table_equal(found.hash, chore->file);
     if (!chore->intact)
         unlink(chore->path);
 }
@@ -236,12 +243,14 @@ void agent_cache_open(struct agent_worker *worker)
 {
     struct agent_cache *cache = &worker->cache;
 
-    *cache = (struct agent_cache){g_hash_table_new_full(wire_hash_table_hash, is_same, g_free, NULL), .generation = 1};
+    *cache = (struct agent_cache){g_hash_table_new_full(wire_hash_table_hash, is_same, g_free, NULL),
+                                  .generation = 1};
     mkdir(AGENT_CACHE_DIR, 0700);
 
     g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, AGENT_CACHE_DIR);
     for (const char *user; dir && (user = base_dir_next(dir));)
         scan_user(worker, dirfd(dir), user);
-    cache->max_bytes = MIN(CACHE_MAX_BYTES, (worker->facts.disk_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR);
+    cache->max_bytes =
+        MIN(CACHE_MAX_BYTES, (worker->facts.disk_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR);
     evict(cache);
 }

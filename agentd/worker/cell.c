@@ -104,7 +104,8 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
         struct agent_cell *cell = worker->cells->pdata[i];
         if (cell->busy)
             continue;
-        if (cores + cell->cores > worker->share.offered_cores || base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
+        if (cores + cell->cores > worker->share.offered_cores ||
+            base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
             agent_cell_close(cell);
         else
             cores += cell->cores;
@@ -248,8 +249,9 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
 
     AUTO_CLOSE int launcher_fd = sockets[1];
     struct agent_cell *cell = g_new(struct agent_cell, 1);
-    *cell = (struct agent_cell){worker, attempt->job, attempt->cores, lent_for(attempt),
-                                wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell)};
+    *cell = (struct agent_cell){
+        worker, attempt->job, attempt->cores, lent_for(attempt),
+        wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell)};
     g_ptr_array_add(worker->cells, cell);
 
     int error = send_order(cell, launcher_fd);

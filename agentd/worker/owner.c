@@ -19,7 +19,8 @@ static int on_message(void *context, const msg_Message *message)
     if (message->which_body != msg_Message_load_tag || wire_link_backlog(visitor->link) > WIRE_BATCH_BYTES)
         return -EBADMSG;
 
-    msg_Message reply = {.which_body = msg_Message_load_tag, .load = agent_meter_read_load(worker->meter, storage)};
+    msg_Message reply = {.which_body = msg_Message_load_tag,
+                         .load = agent_meter_read_load(worker->meter, storage)};
     reply.load.has_agent = true;
     reply.load.frozen = worker->share.thawed_cores == 0;
     wire_link_send(visitor->link, &reply);
@@ -43,6 +44,7 @@ void agent_owner_accept(void *context, int fd)
     }
 
     struct visitor *visitor = g_new(struct visitor, 1);
-    *visitor = (struct visitor){worker, wire_link_new(worker->loop, fd, NULL, WIRE_HELLO_MAX_BYTES, &handler, visitor)};
+    *visitor = (struct visitor){
+        worker, wire_link_new(worker->loop, fd, NULL, WIRE_HELLO_MAX_BYTES, &handler, visitor)};
     worker->n_owner_links++;
 }

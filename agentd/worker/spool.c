@@ -104,8 +104,8 @@ static void on_removed(struct wire_work *work)
     g_free(spool->path);
 }
 
-struct agent_spool *agent_spool_new(struct agent_worker *worker, void (*progress)(void *context, size_t backlog_bytes),
-                                    void *context)
+struct agent_spool *agent_spool_new(struct agent_worker *worker,
+                                    void (*progress)(void *context, size_t backlog_bytes), void *context)
 {
     struct agent_spool *spool = g_new(struct agent_spool, 1);
 

@@ -29,7 +29,8 @@ static void retry(struct agent_worker *worker, int error, const char *why)
         return;
     }
     if (options->is_new && error == -EKEYREJECTED)
-        base_die(BASE_EXIT_USAGE, "cannot trust the coordinator at %s: %s.\nGet a new token from that coordinator.",
+        base_die(BASE_EXIT_USAGE,
+                 "cannot trust the coordinator at %s: %s.\nGet a new token from that coordinator.",
                  options->address, why);
     if (options->is_new)
         base_die(BASE_EXIT_UNREACHABLE,
@@ -72,8 +73,8 @@ static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
     worker->uplink.complained = false;
     worker->uplink.retry_ms = 0;
     if (options->trust != AGENT_EMBEDDED)
-        base_log("in the pool at %s as %s, lending %u core%s to %s.", options->address, welcome->name, options->cores,
-                 base_plural(options->cores), welcome->personal ? "one user" : "its users");
+        base_log("in the pool at %s as %s, lending %u core%s to %s.", options->address, welcome->name,
+                 options->cores, base_plural(options->cores), welcome->personal ? "one user" : "its users");
     return 0;
 }
 
@@ -119,9 +120,9 @@ static void introduce(struct agent_worker *worker)
 {
     const struct agent_options *options = worker->options;
     g_autoptr(GString) attempts = g_string_new(NULL);
-    msg_Message *hello = WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_AGENT,
-                                      bytes_at(options->identity.secret, WIRE_SECRET_BYTES),
-                                      bytes_at(options->invitation, options->has_invitation ? WIRE_SECRET_BYTES : 0));
+    msg_Message *hello = WIRE_MESSAGE(
+        hello, WIRE_VERSION, msg_ROLE_AGENT, bytes_at(options->identity.secret, WIRE_SECRET_BYTES),
+        bytes_at(options->invitation, options->has_invitation ? WIRE_SECRET_BYTES : 0));
 
     g_strlcpy(hello->hello.name, options->name, sizeof hello->hello.name);
     wire_link_send(worker->uplink.link, hello);

@@ -8,7 +8,8 @@
 #include "base/log.h"
 #include "wire/net/socket.h"
 
-/* A cell costs as much as several short tasks, so an attempt lets later ones with a cell pass for this long. */
+/* A cell costs as much as several short tasks, so an attempt lets later ones with a cell pass for this long.
+ */
 #define PATIENCE_NS (250 * NS_PER_MS)
 #define LOOK_AHEAD 32
 

@@ -27,7 +27,7 @@ struct agent_job {
 
 enum agent_attempt_state {
     AGENT_WAITING,
-    AGENT_RUNNING, /* or about to, in a cell's batch */
+    AGENT_RUNNING,  /* or about to, in a cell's batch */
     AGENT_FINISHED, /* kept until the coordinator releases it */
     AGENT_GIVEN_UP, /* forgotten once reported */
 };
@@ -36,7 +36,7 @@ struct agent_attempt {
     struct agent_worker *worker;
     struct agent_job *job;
     enum agent_attempt_state state;
-    GList node; /* in `queue` */
+    GList node;    /* in `queue` */
     GQueue *queue; /* the worker's `waiting` or `unsent`, its cell's batch, or NULL */
     bool recalled;
     int64_t arrived_mono_ns;
@@ -145,7 +145,8 @@ void agent_cells_beat(void *worker);
 /* ---- cache.c */
 
 void agent_cache_open(struct agent_worker *worker);
-void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs);
+void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user,
+                     struct bytes inputs);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
 
 /* Whether all its files are here. */
@@ -161,8 +162,8 @@ int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint6
 
 /* A large output, hashed and written on the disk lane. `progress` is called after each part, with the bytes
  * still unwritten, and never after agent_spool_free(). */
-struct agent_spool *agent_spool_new(struct agent_worker *worker, void (*progress)(void *context, size_t backlog_bytes),
-                                    void *context);
+struct agent_spool *agent_spool_new(struct agent_worker *worker,
+                                    void (*progress)(void *context, size_t backlog_bytes), void *context);
 size_t agent_spool_add(struct agent_spool *spool, struct bytes part);
 void agent_spool_free(struct agent_spool *spool);
 

@@ -38,7 +38,8 @@ static void flush(void *context)
     if (agent->peer && agent->new_tasks->len)
         coord_peer_send(agent->peer, WIRE_MESSAGE(task_batch, bytes_of(agent->new_tasks)));
     if (agent->peer && (agent->releases->len || agent->recalls->len))
-        coord_peer_send(agent->peer, WIRE_MESSAGE(release, bytes_of(agent->releases), bytes_of(agent->recalls)));
+        coord_peer_send(agent->peer,
+                        WIRE_MESSAGE(release, bytes_of(agent->releases), bytes_of(agent->recalls)));
     g_string_truncate(agent->new_tasks, 0);
     g_string_truncate(agent->releases, 0);
     g_string_truncate(agent->recalls, 0);
@@ -55,8 +56,8 @@ static void flush_soon(struct coord_agent *agent)
 static void brief(struct coord_agent *agent, const struct coord_job *job)
 {
     if (agent->peer && g_hash_table_add(agent->briefed, GSIZE_TO_POINTER(job->status.id)))
-        coord_peer_send(agent->peer,
-                        WIRE_MESSAGE(job_brief, job->status.id, job->user, true, job->spec, bytes_of(job->inputs)));
+        coord_peer_send(agent->peer, WIRE_MESSAGE(job_brief, job->status.id, job->user, true, job->spec,
+                                                  bytes_of(job->inputs)));
 }
 
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task)

@@ -13,8 +13,8 @@ struct coord_agent {
     struct coord_peer *peer; /* NULL while it is away */
     msg_Facts facts;
     msg_Outlook outlook;
-    GQueue tasks;        /* that it holds */
-    GHashTable *briefed; /* ids of the jobs that it has been told of on this connection */
+    GQueue tasks;                            /* that it holds */
+    GHashTable *briefed;                     /* ids of the jobs that it has been told of on this connection */
     GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
     struct wire_timer flush, lease;
 };

@@ -105,7 +105,8 @@ void coord_delivery_report_progress(void *context)
         if (!job)
             continue;
 
-        msg_Message message = {.which_body = msg_Message_plan_tag, .plan = coord_job_plan(pool, &job->status)};
+        msg_Message message = {.which_body = msg_Message_plan_tag,
+                               .plan = coord_job_plan(pool, &job->status)};
         if (wire_link_backlog(peer->link) < WIRE_FRAME_MAX_BYTES)
             coord_peer_send(peer, &message);
         wire_timer_start(pool->loop, &pool->progress, PROGRESS_INTERVAL_MS);

@@ -100,7 +100,8 @@ static void welcome(struct coord_request *request)
     const struct coord_member *who = &request->who;
 
     if (count_connections(pool, who->id) >= MAX_CONNECTIONS_PER_MEMBER)
-        coord_peer_refuse(peer, msg_FAULT_REQUEST, "you have %d connections open.\nUse `fallow run --detach`.",
+        coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                          "you have %d connections open.\nUse `fallow run --detach`.",
                           MAX_CONNECTIONS_PER_MEMBER);
     if (!peer->link)
         return;
@@ -113,9 +114,9 @@ static void welcome(struct coord_request *request)
     g_queue_push_tail_link(&pool->members, &peer->node);
     wire_link_set_max_frame(peer->link, WIRE_FRAME_MAX_BYTES);
 
-    msg_Message *message = WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
-                                        .personal = who->role == msg_ROLE_AGENT && who->user,
-                                        .pool = pool->store.pool_id);
+    msg_Message *message =
+        WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
+                     .personal = who->role == msg_ROLE_AGENT && who->user, .pool = pool->store.pool_id);
     memcpy(message->welcome.name, who->name, sizeof who->name);
     coord_peer_send(peer, message);
 }
@@ -227,7 +228,8 @@ void coord_peer_accept(struct coord_pool *pool, int fd, bool local)
     peer->pool = pool;
     peer->local = local;
     peer->address = local ? g_strdup("this machine") : wire_socket_peer(fd);
-    peer->link = wire_link_new(pool->loop, fd, local ? NULL : pool->tls, WIRE_HELLO_MAX_BYTES, &handler, peer);
+    peer->link =
+        wire_link_new(pool->loop, fd, local ? NULL : pool->tls, WIRE_HELLO_MAX_BYTES, &handler, peer);
     peer->node.data = peer;
     peer->deadline = (struct wire_timer){drop, peer};
     g_queue_push_tail_link(&pool->strangers, &peer->node);

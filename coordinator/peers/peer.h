@@ -26,7 +26,11 @@ struct coord_peer {
     /* A dispatcher's session. */
     uint64_t job;
     struct coord_submission *submission; /* while it may still add tasks */
-    enum { COORD_NOT_PULLING, COORD_PULLING, COORD_PULL_PARKED } pull;
+    enum {
+        COORD_NOT_PULLING,
+        COORD_PULLING,
+        COORD_PULL_PARKED
+    } pull;
     uint64_t cursor;
 };
 
@@ -63,7 +67,8 @@ struct coord_request {
 };
 
 /* `size` is that of the struct that embeds it; `peer` and `message` may be NULL. */
-void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer *peer, const msg_Message *message);
+void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer *peer,
+                        const msg_Message *message);
 void coord_request_submit(struct coord_request *request,
                           void (*in_store)(struct coord_request *request, struct coord_store *store),
                           void (*then)(struct coord_request *request));
@@ -83,7 +88,8 @@ void coord_peer_throttle(struct coord_peer *peer);
 
 void coord_transfer_locate(void *peer, struct wire_read *read, const msg_Want *want);
 
-/* Fetches a file of `job` from the peer into the store. `done` comes once, when it is durable or has failed. */
+/* Fetches a file of `job` from the peer into the store. `done` comes once, when it is durable or has failed.
+ */
 void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob *blob,
                           void (*done)(struct coord_peer *peer, void *context, int error), void *context);
 

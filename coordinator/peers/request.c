@@ -53,7 +53,8 @@ static void finish(struct wire_work *work)
     g_free(request->why);
 }
 
-void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer *peer, const msg_Message *message)
+void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer *peer,
+                        const msg_Message *message)
 {
     struct coord_request *request = g_malloc0(size);
 
@@ -87,7 +88,8 @@ int coord_request(struct coord_peer *peer, const msg_Message *message,
                   void (*in_store)(struct coord_request *request, struct coord_store *store),
                   void (*then)(struct coord_request *request))
 {
-    coord_request_submit(coord_request_new(sizeof(struct coord_request), peer->pool, peer, message), in_store, then);
+    coord_request_submit(coord_request_new(sizeof(struct coord_request), peer->pool, peer, message), in_store,
+                         then);
     return 0;
 }
 

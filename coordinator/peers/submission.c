@@ -66,10 +66,11 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
         return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool runs commands only, not plugins.");
     if (coord_slots_used(&pool->job_slots) >= COORD_MAX_JOBS ||
         coord_job_count_of(pool, peer->who.user) >= COORD_MAX_JOBS_PER_USER)
-        return coord_peer_refuse(peer, msg_FAULT_REQUEST,
-                                 "too many jobs are unfinished: the limits are %d for you and %d for the pool.\n"
-                                 "Wait for some, or give one job many tasks.",
-                                 COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
+        return coord_peer_refuse(
+            peer, msg_FAULT_REQUEST,
+            "too many jobs are unfinished: the limits are %d for you and %d for the pool.\n"
+            "Wait for some, or give one job many tasks.",
+            COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
 
     uint32_t most_cores = coord_agent_most_cores(pool);
     if (most_cores && spec->shape.cores > most_cores)
@@ -97,8 +98,9 @@ static void end_round(struct coord_peer *peer)
 static void on_file(struct coord_peer *peer, void *unused, int error)
 {
     if (error == -ENODATA || error == -EBADMSG)
-        coord_peer_refuse(peer, msg_FAULT_REQUEST,
-                          "an input file changed while it was being sent.\nRun the job again once it is at rest.");
+        coord_peer_refuse(
+            peer, msg_FAULT_REQUEST,
+            "an input file changed while it was being sent.\nRun the job again once it is at rest.");
     else if (error < 0)
         coord_peer_refuse(peer, msg_FAULT_STORAGE,
                           "the coordinator cannot store an input file: %s.\nTell the pool's admin.",
@@ -137,7 +139,8 @@ static void on_round(struct coord_request *request)
     }
     if (round->grow) {
         submission->grow_waits = false;
-        coord_peer_send(peer, WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open));
+        coord_peer_send(peer,
+                        WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open));
     }
     end_round(peer);
 }
@@ -202,8 +205,9 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
     struct bytes items = message->inputs.items;
 
     for (msg_Input input; WIRE_LIST_NEXT(&items, Input, &input);)
-        if (!base_path_is_beneath(input.path) || !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode)) ||
-            input.blob.size > INT64_MAX || (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
+        if (!base_path_is_beneath(input.path) ||
+            !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode)) || input.blob.size > INT64_MAX ||
+            (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
             return -EBADMSG;
     if (items.size)
         return -EBADMSG;

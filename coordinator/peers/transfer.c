@@ -30,7 +30,8 @@ struct keeping {
 static void look_up(struct coord_request *request, struct coord_store *store)
 {
     struct lookup *lookup = (struct lookup *)request;
-    lookup->found = coord_store_find_file(store, lookup->want->job, lookup->want->hash, &lookup->path, request->out);
+    lookup->found =
+        coord_store_find_file(store, lookup->want->job, lookup->want->hash, &lookup->path, request->out);
 }
 
 static void answer(struct coord_request *request)
@@ -72,7 +73,8 @@ static void keep(struct coord_request *request, struct coord_store *store)
 {
     struct arrival *arrival = ((struct keeping *)request)->arrival;
 
-    arrival->error = coord_store_add_file(store, arrival->job, &arrival->blob, arrival->path, bytes_of(request->in));
+    arrival->error =
+        coord_store_add_file(store, arrival->job, &arrival->blob, arrival->path, bytes_of(request->in));
     if (arrival->error < 0 && arrival->path)
         unlink(arrival->path);
 }
@@ -105,5 +107,6 @@ void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob 
     char *path = blob->size > COORD_SMALL_FILE_BYTES ? coord_store_incoming_path(&peer->pool->store) : NULL;
 
     *arrival = (struct arrival){g_rc_box_acquire(peer), job, *blob, path, done, context};
-    wire_fetch(peer->fetcher, &(struct wire_fetch_order){job, *blob, path, path != NULL, on_fetched, arrival});
+    wire_fetch(peer->fetcher,
+               &(struct wire_fetch_order){job, *blob, path, path != NULL, on_fetched, arrival});
 }

@@ -49,8 +49,10 @@ static void read_tasks(struct coord_request *request, struct coord_store *store)
     struct load *load = (struct load *)request;
 
     if ((load->inputs && coord_store_get_job_inputs(store, request->job, load->inputs) < 0) ||
-        coord_store_get_tasks(store, request->job, load->axes, &load->next, load->end, load->count, request->out) < 0) {
-        base_log("cancelled job %lu: one of its tasks names more files than a message can list", request->job);
+        coord_store_get_tasks(store, request->job, load->axes, &load->next, load->end, load->count,
+                              request->out) < 0) {
+        base_log("cancelled job %lu: one of its tasks names more files than a message can list",
+                 request->job);
         coord_store_cancel_job(store, request->job);
         coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
     }
@@ -114,7 +116,8 @@ static void run_planner(void *context)
 
 /* ---- Coming and going */
 
-void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)
+void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
+                   const msg_JobStatus *status)
 {
     struct coord_job *job = g_new(struct coord_job, 1);
 
@@ -131,7 +134,8 @@ void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *sp
     WIRE_DECODE(bytes_of(job->encoded_spec), JobSpec, &job->spec);
     coord_result_init(job);
     g_hash_table_insert(pool->jobs, GSIZE_TO_POINTER(status->id), job);
-    coord_plan_event(pool, &(struct sc_event){SC_JOB_OPEN, .job = job->slot, .job_is = {user, spec->max_running}});
+    coord_plan_event(pool,
+                     &(struct sc_event){SC_JOB_OPEN, .job = job->slot, .job_is = {user, spec->max_running}});
 }
 
 static void remove_job(struct coord_job *job)

@@ -49,7 +49,8 @@ struct coord_task {
 /* Sets up the planner and takes up the jobs that the store holds. Call it before the store's lane starts. */
 void coord_queue_init(struct coord_pool *pool);
 
-void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status);
+void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
+                   const msg_JobStatus *status);
 struct coord_job *coord_job_find(const struct coord_pool *pool, uint64_t id);
 unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user);
 

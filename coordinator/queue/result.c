@@ -92,12 +92,14 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
 
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
     result.attempt.proof = 0;
-    result.payload = bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
+    result.payload =
+        bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
     WIRE_LIST_ADD(job->results, Result, &result);
     g_array_append_val(job->receipts, receipt);
 
     bool last = job->status.done + job->status.failed + job->n_ending >= job->status.tasks;
-    wire_timer_start(job->pool->loop, &job->commit, last || job->results->len >= COMMIT_BYTES ? 0 : COMMIT_DELAY_MS);
+    wire_timer_start(job->pool->loop, &job->commit,
+                     last || job->results->len >= COMMIT_BYTES ? 0 : COMMIT_DELAY_MS);
 }
 
 void coord_result_fail(struct coord_task *task, const char *reason)

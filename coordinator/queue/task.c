@@ -77,7 +77,8 @@ static void enter_planner(struct coord_task *task)
         .preferred_agent = preferred ? preferred->slot : SC_NONE,
     };
 
-    coord_plan_event(pool, &(struct sc_event){SC_TASK_READY, .job = task->job->slot, .task = task->slot, .task_is = is});
+    coord_plan_event(
+        pool, &(struct sc_event){SC_TASK_READY, .job = task->job->slot, .task = task->slot, .task_is = is});
 }
 
 static void add_task(struct coord_job *job, struct bytes encoded)
@@ -173,6 +174,7 @@ void coord_task_lose(struct coord_task *task)
 void coord_task_end(struct coord_task *task, float run_s)
 {
     if (task->state != COORD_TASK_ENDING)
-        coord_plan_event(task->job->pool, &(struct sc_event){SC_TASK_GONE, .task = task->slot, .run_s = run_s});
+        coord_plan_event(task->job->pool,
+                         &(struct sc_event){SC_TASK_GONE, .task = task->slot, .run_s = run_s});
     set_state(task, COORD_TASK_ENDING, NULL);
 }

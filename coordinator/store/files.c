@@ -27,7 +27,8 @@ static char *path_of(const struct coord_store *store, uint64_t user, const uint8
 
 static bool is_stored(struct coord_store *store, uint64_t user, const uint8_t hash[WIRE_HASH_BYTES])
 {
-    return SQL_NUMBER(store->sql, "SELECT 1 FROM file WHERE user = ? AND hash = ?", SQL_INT(user), SQL_HASH(hash));
+    return SQL_NUMBER(store->sql, "SELECT 1 FROM file WHERE user = ? AND hash = ?", SQL_INT(user),
+                      SQL_HASH(hash));
 }
 
 void coord_store_open_files(struct coord_store *store)
@@ -106,7 +107,8 @@ bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_
 {
     uint64_t user = user_of(store, job);
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql, "SELECT content FROM job_file JOIN file USING (user, hash) WHERE user = ? AND hash = ? AND job = ?",
+        store->sql,
+        "SELECT content FROM job_file JOIN file USING (user, hash) WHERE user = ? AND hash = ? AND job = ?",
         SQL_INT(user), SQL_HASH(hash), SQL_INT(job));
 
     if (!base_sql_row(row))
@@ -120,10 +122,10 @@ bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_
 
 int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t max_count)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "DELETE FROM job_file WHERE rowid IN (SELECT rowid FROM job_file WHERE job = ? LIMIT ?) RETURNING user, hash",
-        SQL_INT(job), SQL_INT(max_count));
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql,
+                                             "DELETE FROM job_file WHERE rowid IN (SELECT rowid FROM "
+                                             "job_file WHERE job = ? LIMIT ?) RETURNING user, hash",
+                                             SQL_INT(job), SQL_INT(max_count));
     int count = 0;
 
     for (; base_sql_row(row); count++) {

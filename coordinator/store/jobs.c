@@ -17,10 +17,11 @@ void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user,
     g_autoptr(GString) encoded = g_string_new(NULL);
 
     wire_encode(encoded, &msg_JobSpec_msg, spec);
-    SQL_RUN(store->sql,
-            "INSERT INTO job (id, user, state, keep_order, in_place, created_unix_s) VALUES (?, ?, ?, ?, ?, ?)",
-            SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
-            SQL_INT(spec->in_place), SQL_REAL(base_unix_s()));
+    SQL_RUN(
+        store->sql,
+        "INSERT INTO job (id, user, state, keep_order, in_place, created_unix_s) VALUES (?, ?, ?, ?, ?, ?)",
+        SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
+        SQL_INT(spec->in_place), SQL_REAL(base_unix_s()));
     SQL_RUN(store->sql, "INSERT INTO job_spec VALUES (?, ?)", SQL_INT(job), SQL_BLOB(bytes_of(encoded)));
 }
 
@@ -41,9 +42,10 @@ void coord_store_grow_job(struct coord_store *store, uint64_t job, uint64_t task
 
 void coord_store_cancel_job(struct coord_store *store, uint64_t job)
 {
-    SQL_RUN(store->sql,
-            "UPDATE job SET state = ?, open = 0, finished_unix_s = ? WHERE id = ? AND finished_unix_s IS NULL",
-            SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s()), SQL_INT(job));
+    SQL_RUN(
+        store->sql,
+        "UPDATE job SET state = ?, open = 0, finished_unix_s = ? WHERE id = ? AND finished_unix_s IS NULL",
+        SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s()), SQL_INT(job));
 }
 
 void coord_store_abandon_job(struct coord_store *store, uint64_t job)
@@ -66,11 +68,12 @@ uint64_t coord_store_find_job(struct coord_store *store, const struct coord_memb
 
 static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *out_status)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT state, tasks, done, failed, open, cut_short, collected_unix_s NOTNULL, cursor, created_unix_s, "
-        "finished_unix_s, name FROM job JOIN user ON user.id = job.user WHERE job.id = ?",
-        SQL_INT(job));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "SELECT state, tasks, done, failed, open, cut_short, collected_unix_s NOTNULL, cursor, "
+                  "created_unix_s, "
+                  "finished_unix_s, name FROM job JOIN user ON user.id = job.user WHERE job.id = ?",
+                  SQL_INT(job));
 
     *out_status = (msg_JobStatus){.id = job, .state = msg_JOB_CANCELLED};
     if (!base_sql_row(row))
@@ -90,13 +93,14 @@ static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *o
 
 static void append_spec(struct coord_store *store, uint64_t job, GString *out)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql, "SELECT spec FROM job_spec WHERE job = ?", SQL_INT(job));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql, "SELECT spec FROM job_spec WHERE job = ?", SQL_INT(job));
     if (base_sql_row(row))
         bytes_append(out, base_sql_bytes(row, 0));
 }
 
-void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_detail detail, GString *storage,
-                            msg_JobStatus *out_status)
+void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_detail detail,
+                            GString *storage, msg_JobStatus *out_status)
 {
     get_counts(store, job, out_status);
     if (detail == COORD_COUNTS)
@@ -108,7 +112,8 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
     size_t failures_size = storage->len;
     append_spec(store, job, storage);
     out_status->failures = bytes_at(storage->str, failures_size);
-    out_status->has_spec = WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
+    out_status->has_spec =
+        WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
     out_status->spec.environment.size = 0;
 }
 
@@ -126,12 +131,12 @@ static struct bytes first_words(struct bytes words)
 void coord_store_list_jobs(struct coord_store *store, const struct coord_member *who, GString *out_list)
 {
     g_autoptr(GString) storage = g_string_new(NULL);
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT id FROM (SELECT id FROM job WHERE user = ? OR ? "
-        "ORDER BY collected_unix_s NOTNULL OR state = ?, id DESC LIMIT ?) ORDER BY id",
-        SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN), SQL_INT(msg_JOB_CANCELLED),
-        SQL_INT(MAX_LISTED_JOBS));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "SELECT id FROM (SELECT id FROM job WHERE user = ? OR ? "
+                  "ORDER BY collected_unix_s NOTNULL OR state = ?, id DESC LIMIT ?) ORDER BY id",
+                  SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN), SQL_INT(msg_JOB_CANCELLED),
+                  SQL_INT(MAX_LISTED_JOBS));
 
     for (msg_JobStatus status; base_sql_row(row);) {
         coord_store_get_status(store, base_sql_uint(row, 0), COORD_COMMAND, storage, &status);
@@ -154,15 +159,17 @@ void coord_store_visit_unfinished(struct coord_store *store, coord_job_visitor *
     }
 }
 
-#define DELETE_SOME(store, table, job, count)                                                                \
-    SQL_RUN((store)->sql, "DELETE FROM " table " WHERE rowid IN (SELECT rowid FROM " table " WHERE job = ? LIMIT ?)", \
+#define DELETE_SOME(store, table, job, count)                                                           \
+    SQL_RUN((store)->sql,                                                                               \
+            "DELETE FROM " table " WHERE rowid IN (SELECT rowid FROM " table " WHERE job = ? LIMIT ?)", \
             SQL_INT(job), SQL_INT(count))
 
 bool coord_store_expire(struct coord_store *store, double retention_s)
 {
     /* Results that nobody has collected are kept for good, unless their job was cancelled. */
     uint64_t job = SQL_NUMBER(
-        store->sql, "SELECT id FROM job WHERE coalesce(collected_unix_s, iif(state = ?, finished_unix_s, NULL)) < ?",
+        store->sql,
+        "SELECT id FROM job WHERE coalesce(collected_unix_s, iif(state = ?, finished_unix_s, NULL)) < ?",
         SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s() - retention_s));
 
     if (!job) {

@@ -39,8 +39,9 @@ void coord_store_invite(struct coord_store *store, const msg_Invite *invite, str
     SQL_RUN(store->sql, "DELETE FROM invitation WHERE expires_unix_s < ?",
             SQL_REAL(base_unix_s() - INVITATION_LIFE_S));
     SQL_RUN(store->sql, "INSERT INTO invitation VALUES (?, ?, ?, nullif(?, 0), ?, ?)", SQL_DIGEST(digest),
-            SQL_INT(invite->role), SQL_TEXT(invite->name), SQL_INT(*user_name ? user_named(store, user_name) : 0),
-            SQL_INT(invite->uses), SQL_REAL(base_unix_s() + INVITATION_LIFE_S));
+            SQL_INT(invite->role), SQL_TEXT(invite->name),
+            SQL_INT(*user_name ? user_named(store, user_name) : 0), SQL_INT(invite->uses),
+            SQL_REAL(base_unix_s() + INVITATION_LIFE_S));
 }
 
 static bool read_member(sqlite3_stmt *row, struct coord_member *out_member)
@@ -58,8 +59,8 @@ static bool read_member(sqlite3_stmt *row, struct coord_member *out_member)
 
 static bool find_member(struct coord_store *store, struct digest credential, struct coord_member *out_member)
 {
-    AUTO_RESET sqlite3_stmt *row =
-        SQL_QUERY(store->sql, "SELECT id, user, role, name FROM member WHERE hash = ?", SQL_DIGEST(credential));
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
+        store->sql, "SELECT id, user, role, name FROM member WHERE hash = ?", SQL_DIGEST(credential));
     return read_member(row, out_member);
 }
 
@@ -94,9 +95,9 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
                   char **out_why)
 {
     struct digest invitation = digest_of(hello->invitation);
-    AUTO_RESET sqlite3_stmt *row =
-        SQL_QUERY(store->sql, "SELECT 0, user, role, name, uses_left, expires_unix_s FROM invitation WHERE hash = ?",
-                  SQL_DIGEST(invitation));
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
+        store->sql, "SELECT 0, user, role, name, uses_left, expires_unix_s FROM invitation WHERE hash = ?",
+        SQL_DIGEST(invitation));
     const char *problem = NULL;
 
     if (!read_member(row, out_member) || out_member->role != hello->role)
@@ -107,9 +108,11 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
         problem = "has expired";
     if (problem)
         return base_fail(out_why, -EACCES,
-                         "the token %s.\nAsk the pool's admin for a new one: `fallow-coordinator invite`.", problem);
+                         "the token %s.\nAsk the pool's admin for a new one: `fallow-coordinator invite`.",
+                         problem);
 
-    SQL_RUN(store->sql, "UPDATE invitation SET uses_left = uses_left - 1 WHERE hash = ?", SQL_DIGEST(invitation));
+    SQL_RUN(store->sql, "UPDATE invitation SET uses_left = uses_left - 1 WHERE hash = ?",
+            SQL_DIGEST(invitation));
     return 0;
 }
 
@@ -124,8 +127,9 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
         return 0;
     }
     if (hello->invitation.size == 0 || find_member(store, credential, &member))
-        return base_fail(out_why, -EACCES,
-                         "the pool does not know this credential.\nAsk its admin for a token, and join again.");
+        return base_fail(
+            out_why, -EACCES,
+            "the pool does not know this credential.\nAsk its admin for a token, and join again.");
 
     int error = redeem(store, hello, &member, out_why);
     if (error < 0)
@@ -141,7 +145,8 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
     return 0;
 }
 
-void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member)
+void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
+                             struct coord_member *out_member)
 {
     /* No credential that arrives over the network is this short. */
     struct digest credential = digest_of(bytes_of_text(hello->role == msg_ROLE_AGENT ? "agent" : "user"));

@@ -50,7 +50,8 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
 void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *out_list)
 {
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql, "SELECT result FROM result INDEXED BY result_failed WHERE job = ? AND failed ORDER BY task LIMIT ?",
+        store->sql,
+        "SELECT result FROM result INDEXED BY result_failed WHERE job = ? AND failed ORDER BY task LIMIT ?",
         SQL_INT(job), SQL_INT(MAX_SHOWN_FAILURES));
 
     for (msg_Result result; base_sql_row(row) && WIRE_DECODE(base_sql_bytes(row, 0), Result, &result);) {
@@ -61,7 +62,8 @@ void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *
 
 void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all)
 {
-    SQL_RUN(store->sql, "UPDATE job SET cursor = ?1 WHERE id = ?2 AND cursor < ?1", SQL_INT(cursor), SQL_INT(job));
+    SQL_RUN(store->sql, "UPDATE job SET cursor = ?1 WHERE id = ?2 AND cursor < ?1", SQL_INT(cursor),
+            SQL_INT(job));
     if (all)
         SQL_RUN(store->sql, "UPDATE job SET collected_unix_s = ? WHERE id = ? AND collected_unix_s IS NULL",
                 SQL_REAL(base_unix_s()), SQL_INT(job));

@@ -46,7 +46,8 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
                       char **out_why);
 
 /* The embedded pool's one user or one agent. */
-void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member);
+void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
+                             struct coord_member *out_member);
 
 void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_Facts *facts);
 
@@ -79,11 +80,12 @@ enum coord_detail {
 };
 
 /* *out_status points into `storage`. */
-void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_detail detail, GString *storage,
-                            msg_JobStatus *out_status);
+void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_detail detail,
+                            GString *storage, msg_JobStatus *out_status);
 void coord_store_list_jobs(struct coord_store *store, const struct coord_member *who, GString *out_list);
 
-typedef void coord_job_visitor(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status);
+typedef void coord_job_visitor(void *context, uint32_t user, const msg_JobSpec *spec,
+                               const msg_JobStatus *status);
 void coord_store_visit_unfinished(struct coord_store *store, coord_job_visitor *visit, void *context);
 
 /* Deletes a bounded part of what has outlived `retention_s`. True if there may be more. */
@@ -105,8 +107,8 @@ int coord_store_get_job_inputs(struct coord_store *store, uint64_t job, GString 
 
 /* Appends a Task for each number from *next to `end` that has no result, up to `max_count` of them or
  * about a mebibyte, and advances *next. -E2BIG as above. */
-int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next, uint64_t end,
-                          uint32_t max_count, GString *out_list);
+int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next,
+                          uint64_t end, uint32_t max_count, GString *out_list);
 
 /* ---- results.c */
 

@@ -32,8 +32,9 @@ struct maker {
 void coord_store_add_values(struct coord_store *store, uint64_t job, const msg_Values *values, uint64_t first,
                             uint64_t count)
 {
-    SQL_RUN(store->sql, "INSERT INTO axis_page VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(job), SQL_INT(values->axis),
-            SQL_INT(first), SQL_INT(count), SQL_BLOB(values->items), SQL_BLOB(values->traits));
+    SQL_RUN(store->sql, "INSERT INTO axis_page VALUES (?, ?, ?, ?, ?, ?)", SQL_INT(job),
+            SQL_INT(values->axis), SQL_INT(first), SQL_INT(count), SQL_BLOB(values->items),
+            SQL_BLOB(values->traits));
 }
 
 void coord_store_add_inputs(struct coord_store *store, uint64_t job, struct bytes inputs)
@@ -48,7 +49,8 @@ void coord_store_add_inputs(struct coord_store *store, uint64_t job, struct byte
     }
 }
 
-static int append_inputs(struct coord_store *store, uint64_t job, uint32_t axis, uint64_t key, GString *out_list)
+static int append_inputs(struct coord_store *store, uint64_t job, uint32_t axis, uint64_t key,
+                         GString *out_list)
 {
     AUTO_RESET sqlite3_stmt *row =
         SQL_QUERY(store->sql, "SELECT input FROM input WHERE job = ? AND axis = ? AND key = ? ORDER BY rowid",
@@ -66,8 +68,8 @@ int coord_store_get_job_inputs(struct coord_store *store, uint64_t job, GString 
 
 static bool has_inputs(const struct maker *maker, uint32_t axis)
 {
-    return SQL_NUMBER(maker->store->sql, "SELECT 1 FROM input WHERE job = ? AND axis = ?", SQL_INT(maker->job),
-                      SQL_INT(axis));
+    return SQL_NUMBER(maker->store->sql, "SELECT 1 FROM input WHERE job = ? AND axis = ?",
+                      SQL_INT(maker->job), SQL_INT(axis));
 }
 
 static void maker_init(struct maker *maker, struct coord_store *store, uint64_t job, uint32_t n_axes)
@@ -78,7 +80,8 @@ static void maker_init(struct maker *maker, struct coord_store *store, uint64_t 
         uint64_t size = SQL_NUMBER(
             store->sql, "SELECT first + count FROM axis_page WHERE job = ? AND axis = ? ORDER BY first DESC",
             SQL_INT(job), SQL_INT(number));
-        maker->axes[number - 1] = (struct axis){number, MAX(size, 1), has_inputs(maker, number), g_string_new(NULL)};
+        maker->axes[number - 1] =
+            (struct axis){number, MAX(size, 1), has_inputs(maker, number), g_string_new(NULL)};
     }
 }
 
@@ -151,11 +154,12 @@ static int make_task(struct maker *maker, uint64_t number, GString *out_list)
     return error;
 }
 
-int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next, uint64_t end,
-                          uint32_t max_count, GString *out_list)
+int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next,
+                          uint64_t end, uint32_t max_count, GString *out_list)
 {
-    AUTO_RESET sqlite3_stmt *finished = SQL_QUERY(
-        store->sql, "SELECT task FROM result WHERE job = ? AND task >= ? ORDER BY task", SQL_INT(job), SQL_INT(*next));
+    AUTO_RESET sqlite3_stmt *finished =
+        SQL_QUERY(store->sql, "SELECT task FROM result WHERE job = ? AND task >= ? ORDER BY task",
+                  SQL_INT(job), SQL_INT(*next));
     bool has_finished = base_sql_row(finished);
     size_t max_size = out_list->len + WINDOW_MAX_BYTES;
     struct maker maker;

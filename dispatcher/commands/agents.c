@@ -19,12 +19,14 @@ static json_t *agent_json(const msg_AgentOffer *agent)
     const msg_Facts *facts = &agent->facts;
 
     return json_pack("{sI so ss sb sI sI so* sI sI so so so}", "id", (json_int_t)agent->id, "name",
-                     disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal", agent->personal,
-                     "cores", (json_int_t)facts->cores, "running", (json_int_t)agent->running, "free_cores",
+                     disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal",
+                     agent->personal, "cores", (json_int_t)facts->cores, "running",
+                     (json_int_t)agent->running, "free_cores",
                      agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
                      json_real((long)(facts->index * 100) / 100.0), "architecture",
-                     disp_json_text(bytes_of_text(facts->architecture)), "libc", disp_json_text(bytes_of_text(facts->libc)));
+                     disp_json_text(bytes_of_text(facts->architecture)), "libc",
+                     disp_json_text(bytes_of_text(facts->libc)));
 }
 
 static void print_table(const msg_Offer *offer)
@@ -36,8 +38,8 @@ static void print_table(const msg_Offer *offer)
         g_autofree char *memory = base_text_size(agent.facts.memory_bytes);
         g_autofree char *system = g_strdup_printf("%s, %s", agent.facts.architecture, agent.facts.libc);
         base_text_append_printable(table, bytes_of_text(agent.name));
-        g_string_append_printf(table, "%s\t%s\t%u\t%u\t%.2f\t%s\t", agent.personal ? " (personal)" : "", state_of(&agent),
-                               agent.facts.cores, agent.running, agent.facts.index, memory);
+        g_string_append_printf(table, "%s\t%s\t%u\t%u\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
+                               state_of(&agent), agent.facts.cores, agent.running, agent.facts.index, memory);
         base_text_append_printable(table, bytes_of_text(system));
         g_string_append_c(table, '\n');
     }
@@ -51,7 +53,8 @@ static int run_agents(const struct disp_command *command, int argc, char **argv)
 
     disp_command_parse(command, argc, argv, NULL, &json);
     const msg_Offer *offer =
-        &disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, msg_QUERY_OFFER), msg_Message_offer_tag)->offer;
+        &disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, msg_QUERY_OFFER), msg_Message_offer_tag)
+             ->offer;
 
     if (json) {
         json_t *list = json_array();

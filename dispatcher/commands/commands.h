@@ -9,8 +9,8 @@ struct disp_command {
     int (*run)(const struct disp_command *command, int argc, char **argv);
 };
 
-extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents, disp_load,
-    disp_login;
+extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
+    disp_load, disp_login;
 
 /* Handles what getopt_long() returned for --help ('h') or for a wrong option, and ends the process. */
 _Noreturn void disp_command_other_option(const struct disp_command *command, int option, char **argv);

@@ -16,11 +16,12 @@ static json_t *job_json(const msg_JobStatus *status)
     g_autofree char *command = disp_command_text(&status->spec);
 
     return json_pack("{sI ss sI sI sI sI sb sb sb so ss so so so}", "id", (json_int_t)status->id, "state",
-                     disp_state_name(status->state), "tasks", (json_int_t)status->tasks, "done", (json_int_t)status->done,
-                     "failed", (json_int_t)status->failed, "running", (json_int_t)status->running, "open", status->open,
-                     "cut_short", status->cut_short, "collected", status->collected, "user",
-                     disp_json_text(bytes_of_text(status->user)), "command", command, "folder",
-                     disp_json_text(status->spec.folder), "created", json_real(status->created_unix_s), "finished",
+                     disp_state_name(status->state), "tasks", (json_int_t)status->tasks, "done",
+                     (json_int_t)status->done, "failed", (json_int_t)status->failed, "running",
+                     (json_int_t)status->running, "open", status->open, "cut_short", status->cut_short,
+                     "collected", status->collected, "user", disp_json_text(bytes_of_text(status->user)),
+                     "command", command, "folder", disp_json_text(status->spec.folder), "created",
+                     json_real(status->created_unix_s), "finished",
                      status->finished_unix_s ? json_real(status->finished_unix_s) : json_null());
 }
 
@@ -30,13 +31,14 @@ static void add_row(GString *table, const msg_JobStatus *status)
 {
     g_autofree char *age = base_text_duration(base_unix_s() - status->created_unix_s);
     g_autofree char *command = disp_command_text(&status->spec);
-    g_autofree char *shown = g_utf8_substring(command, 0, MIN(g_utf8_strlen(command, -1), LISTED_COMMAND_LETTERS));
+    g_autofree char *shown =
+        g_utf8_substring(command, 0, MIN(g_utf8_strlen(command, -1), LISTED_COMMAND_LETTERS));
     g_autofree char *user = base_text_printable(bytes_of_text(status->user));
 
     g_string_append_printf(table, "%lu\t%s\t%s%s\t%lu%s\t%lu\t%lu\t%s\t%s%s\n", status->id, user,
                            disp_state_name(status->state),
-                           status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "", status->tasks,
-                           status->open ? "+" : "", status->done, status->failed, age, shown,
+                           status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "",
+                           status->tasks, status->open ? "+" : "", status->done, status->failed, age, shown,
                            strlen(shown) < strlen(command) ? "..." : "");
 }
 
@@ -47,7 +49,8 @@ static int run_jobs(const struct disp_command *command, int argc, char **argv)
 
     disp_command_parse(command, argc, argv, NULL, &json);
     struct bytes jobs =
-        disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, msg_QUERY_JOBS), msg_Message_job_list_tag)->job_list.jobs;
+        disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, msg_QUERY_JOBS), msg_Message_job_list_tag)
+            ->job_list.jobs;
     if (!json && jobs.size == 0) {
         base_log("you have no jobs.\n`fallow run` starts one.");
         return BASE_EXIT_DONE;
@@ -77,11 +80,12 @@ static json_t *failure_json(const msg_Result *result)
 
     for (struct bytes value; wire_payload_next(&payload, &value);)
         json_array_append_new(values, disp_json_text(value));
-    return json_pack("{sI so so so* so* so* ss}", "task", (json_int_t)result->attempt.task + 1, "values", values, "agent",
-                     disp_json_text(bytes_of_text(result->agent)), "exit_status",
+    return json_pack("{sI so so so* so* so* ss}", "task", (json_int_t)result->attempt.task + 1, "values",
+                     values, "agent", disp_json_text(bytes_of_text(result->agent)), "exit_status",
                      result->outcome == msg_OUTCOME_EXITED ? json_integer(result->status) : NULL, "signal",
                      result->outcome == msg_OUTCOME_SIGNALLED ? json_integer(result->status) : NULL, "stderr",
-                     result->outcome != msg_OUTCOME_STOPPED ? disp_json_text(result->detail) : NULL, "message", text);
+                     result->outcome != msg_OUTCOME_STOPPED ? disp_json_text(result->detail) : NULL,
+                     "message", text);
 }
 
 static void print_failure(const msg_Result *result)
@@ -101,18 +105,23 @@ static void print_failure(const msg_Result *result)
 static void print_status(const msg_Plan *plan)
 {
     const msg_JobStatus *status = &plan->status;
-    g_autofree char *command = disp_command_text(&status->spec), *folder = base_text_printable(status->spec.folder);
+    g_autofree char *command = disp_command_text(&status->spec),
+                    *folder = base_text_printable(status->spec.folder);
     g_autofree char *left = base_text_duration(plan->left_s);
-    g_autofree char *took =
-        base_text_duration((status->finished_unix_s ? status->finished_unix_s : base_unix_s()) - status->created_unix_s);
+    g_autofree char *took = base_text_duration(
+        (status->finished_unix_s ? status->finished_unix_s : base_unix_s()) - status->created_unix_s);
     const char *obstacle = disp_obstacle(plan);
     struct bytes failures = status->failures;
     uint64_t n_shown = 0;
 
     printf("job      %lu\ncommand  %s\nfolder   %s\n", status->id, command, folder);
-    printf("state    %s%s%s\n", disp_state_name(status->state), obstacle ? ": " : "", obstacle ? obstacle : "");
+    printf("state    %s%s%s\n", disp_state_name(status->state), obstacle ? ": " : "",
+           obstacle ? obstacle : "");
     printf("tasks    %lu%s: %lu done, %lu failed, %u running\n", status->tasks,
-           status->open ? " so far" : status->cut_short ? ", cut short" : "", status->done, status->failed, status->running);
+           status->open        ? " so far"
+           : status->cut_short ? ", cut short"
+                               : "",
+           status->done, status->failed, status->running);
     printf("time     %s", took);
     if (plan->left_s > 0)
         printf(", about %s left", left);
@@ -135,7 +144,8 @@ static const msg_Plan *ask_about(const char *word, msg_QueryKind kind)
 static int run_status(const struct disp_command *command, int argc, char **argv)
 {
     bool json = false;
-    const msg_Plan *plan = ask_about(disp_command_parse(command, argc, argv, "a job", &json), msg_QUERY_STATUS);
+    const msg_Plan *plan =
+        ask_about(disp_command_parse(command, argc, argv, "a job", &json), msg_QUERY_STATUS);
     struct bytes failures = plan->status.failures;
 
     if (!json) {

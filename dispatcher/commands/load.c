@@ -50,8 +50,8 @@ static msg_Load read_load(int fd, GString *storage)
 {
     msg_Message reply;
 
-    if (wire_frame_write(fd, WIRE_MESSAGE(load, .has_agent = false)) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
-        reply.which_body != msg_Message_load_tag)
+    if (wire_frame_write(fd, WIRE_MESSAGE(load, .has_agent = false)) < 0 ||
+        wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_load_tag)
         base_die(BASE_EXIT_UNREACHABLE, "this machine's agent does not answer.\nSee its log, or restart it.");
     return reply.load;
 }
@@ -67,7 +67,8 @@ static struct shares shares_between(const msg_CpuTime *before, const msg_CpuTime
     };
     double total = MAX(1, spent.owner + spent.guest + spent.system + spent.idle);
 
-    return (struct shares){spent.owner / total, spent.guest / total, spent.system / total, spent.idle / total};
+    return (struct shares){spent.owner / total, spent.guest / total, spent.system / total,
+                           spent.idle / total};
 }
 
 static json_t *rounded(double share)
@@ -85,9 +86,9 @@ static void print_load(msg_Load before, msg_Load after, bool json)
         struct shares is = shares_between(&first, &second);
         g_string_append_printf(table, "%u\t%5.1f%%\t%5.1f%%\t%5.1f%%\t%5.1f%%\n", second.cpu, 100 * is.owner,
                                100 * is.guest, 100 * is.system, 100 * is.idle);
-        json_array_append_new(cpus, json_pack("{si so so so so}", "cpu", (int)second.cpu, "owner", rounded(is.owner),
-                                              "guest", rounded(is.guest), "system", rounded(is.system), "idle",
-                                              rounded(is.idle)));
+        json_array_append_new(cpus, json_pack("{si so so so so}", "cpu", (int)second.cpu, "owner",
+                                              rounded(is.owner), "guest", rounded(is.guest), "system",
+                                              rounded(is.system), "idle", rounded(is.idle)));
     }
     if (json) {
         disp_json_print(json_pack("{ss sb sb so}", "source", after.by_probe ? "bpf" : "procstat", "agent",

@@ -5,19 +5,31 @@
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/session.h"
 
-enum { OPTION_IN = 256, OPTION_ENV, OPTION_CORES, OPTION_DETACH, OPTION_INTO };
+enum {
+    OPTION_IN = 256,
+    OPTION_ENV,
+    OPTION_CORES,
+    OPTION_DETACH,
+    OPTION_INTO
+};
 
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"keep-order", no_argument, NULL, 'k'}, {"jobs", required_argument, NULL, 'j'},
-        {"null", no_argument, NULL, '0'}, {"in", required_argument, NULL, OPTION_IN},
-        {"env", required_argument, NULL, OPTION_ENV}, {"cores", required_argument, NULL, OPTION_CORES},
-        {"detach", no_argument, NULL, OPTION_DETACH}, {"help", no_argument, NULL, 'h'}, {0},
+        {"keep-order", no_argument, NULL, 'k'},
+        {"jobs", required_argument, NULL, 'j'},
+        {"null", no_argument, NULL, '0'},
+        {"in", required_argument, NULL, OPTION_IN},
+        {"env", required_argument, NULL, OPTION_ENV},
+        {"cores", required_argument, NULL, OPTION_CORES},
+        {"detach", no_argument, NULL, OPTION_DETACH},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     static struct disp_request request;
 
-    request = (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
+    request =
+        (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
     for (int option; (option = getopt_long(argc, argv, "+:kj:0h", options, NULL)) != -1;) {
         switch (option) {
         case 'k':

@@ -12,7 +12,12 @@
 #define STDOUT_BUFFER_BYTES (64 * KIB)
 #define RESIDENT_MAX_BYTES (4 * MIB)
 
-enum pass { FILES, STANDARD_OUT, STANDARD_ERROR, N_PASSES };
+enum pass {
+    FILES,
+    STANDARD_OUT,
+    STANDARD_ERROR,
+    N_PASSES
+};
 
 struct delivery {
     struct disp_landing *landing;
@@ -26,7 +31,9 @@ static int flush_stdout(struct delivery *delivery)
 
     delivery->has_printed |= delivery->pending->len > 0;
     g_string_truncate(delivery->pending, 0);
-    return error < 0 ? base_fail(&delivery->landing->why, error, "cannot write to stdout: %s", g_strerror(-error)) : 0;
+    return error < 0
+               ? base_fail(&delivery->landing->why, error, "cannot write to stdout: %s", g_strerror(-error))
+               : 0;
 }
 
 static int take_piece(struct delivery *delivery, enum pass pass, uint64_t task, const msg_Piece *piece)
@@ -38,7 +45,8 @@ static int take_piece(struct delivery *delivery, enum pass pass, uint64_t task, 
     if (pass == STANDARD_OUT && piece->kind == msg_PIECE_STDOUT) {
         bytes_append(delivery->pending, piece->data);
         error = delivery->pending->len >= STDOUT_BUFFER_BYTES ? flush_stdout(delivery) : 0;
-    } else if (pass == STANDARD_ERROR && piece->kind == msg_PIECE_STDERR && (error = flush_stdout(delivery)) == 0) {
+    } else if (pass == STANDARD_ERROR && piece->kind == msg_PIECE_STDERR &&
+               (error = flush_stdout(delivery)) == 0) {
         disp_screen_write(STDERR_FILENO, piece->data);
     }
     return error;
@@ -61,7 +69,8 @@ static int deliver_output(struct delivery *delivery, uint64_t task, struct bytes
             wanted[STANDARD_OUT] |= piece.kind == msg_PIECE_STDOUT;
             wanted[STANDARD_ERROR] |= piece.kind == msg_PIECE_STDERR;
             error = take_piece(delivery, pass, task, &piece);
-            for (; mapped && output.size - rest.size > dropped_bytes + RESIDENT_MAX_BYTES; dropped_bytes += RESIDENT_MAX_BYTES)
+            for (; mapped && output.size - rest.size > dropped_bytes + RESIDENT_MAX_BYTES;
+                 dropped_bytes += RESIDENT_MAX_BYTES)
                 madvise((void *)(output.data + dropped_bytes), RESIDENT_MAX_BYTES, MADV_DONTNEED);
         }
         if (pass == FILES && !error)
@@ -106,7 +115,8 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
     }
     if (error < 0 || (error = flush_stdout(&delivery)) < 0)
         return error;
-    /* The coordinator is about to be told that all this is on disk. Pipes and terminals refuse, harmlessly. */
+    /* The coordinator is about to be told that all this is on disk. Pipes and terminals refuse, harmlessly.
+     */
     if (delivery.has_printed)
         fdatasync(STDOUT_FILENO);
     return disp_landing_sync(landing);

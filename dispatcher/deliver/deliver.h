@@ -4,7 +4,8 @@
 
 #include "wire/format/message.h"
 
-/* What comes back is untrusted. It lands only below the working folder, through no link, and destroys nothing. */
+/* What comes back is untrusted. It lands only below the working folder, through no link, and destroys
+ * nothing. */
 struct disp_landing {
     char *folder, *record; /* the working folder, and the job's record in the user's state */
     int folder_fd, journal_fd;
@@ -32,7 +33,8 @@ int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Pie
 /* Makes what has landed durable. */
 int disp_landing_sync(struct disp_landing *landing);
 
-/* The job is over: drops what only a later delivery would need. Returns whether any file ever failed to land. */
+/* The job is over: drops what only a later delivery would need. Returns whether any file ever failed to land.
+ */
 bool disp_landing_finish(const struct disp_landing *landing);
 
 /* Where the large output of the nth result of a batch waits; a new string. */

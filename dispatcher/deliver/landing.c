@@ -32,13 +32,16 @@ static void lock_job(const char *pool_folder, uint64_t job)
 {
     g_autofree char *path = g_build_filename(pool_folder, "lock", NULL);
     struct flock one_byte = {.l_type = F_WRLCK, .l_start = (off_t)job, .l_len = 1};
-    int fd = g_mkdir_with_parents(pool_folder, 0700) < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    int fd =
+        g_mkdir_with_parents(pool_folder, 0700) < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
     if (fd < 0)
-        base_die(BASE_EXIT_USAGE, "cannot write in %s: %s.\nSet that right, and `fallow wait %lu` delivers the job.",
+        base_die(BASE_EXIT_USAGE,
+                 "cannot write in %s: %s.\nSet that right, and `fallow wait %lu` delivers the job.",
                  pool_folder, g_strerror(errno), job);
     if (fcntl(fd, F_SETLK, &one_byte) < 0 && (errno == EAGAIN || errno == EACCES))
-        base_die(BASE_EXIT_USAGE, "another `fallow` is delivering job %lu.\nTo watch it, use `fallow status %lu`.", job, job);
+        base_die(BASE_EXIT_USAGE,
+                 "another `fallow` is delivering job %lu.\nTo watch it, use `fallow status %lu`.", job, job);
 }
 
 static void read_journal(struct disp_landing *landing)
@@ -118,7 +121,8 @@ static bool files_are_equal(int first_fd, int second_fd)
 
     do {
         size = base_read_all(first_fd, first, sizeof first);
-        if (size < 0 || base_read_all(second_fd, second, sizeof second) != size || memcmp(first, second, (size_t)size) != 0)
+        if (size < 0 || base_read_all(second_fd, second, sizeof second) != size ||
+            memcmp(first, second, (size_t)size) != 0)
             return false;
     } while (size == sizeof first);
     return true;
@@ -140,20 +144,27 @@ static bool equals_draft(const struct disp_landing *landing, const char *name, c
     return fd >= 0 && lseek(landing->fd, 0, SEEK_SET) == 0 && files_are_equal(fd, landing->fd);
 }
 
-static int copy_across(int from_dir_fd, const char *from, const struct stat *status, int to_dir_fd, const char *to)
+static int copy_across(int from_dir_fd, const char *from, const struct stat *status, int to_dir_fd,
+                       const char *to)
 {
     char target[PATH_MAX] = "";
 
     if (S_ISLNK(status->st_mode))
-        return readlinkat(from_dir_fd, from, target, sizeof target - 1) < 0 || symlinkat(target, to_dir_fd, to) < 0 ? -errno : 0;
+        return readlinkat(from_dir_fd, from, target, sizeof target - 1) < 0 ||
+                       symlinkat(target, to_dir_fd, to) < 0
+                   ? -errno
+                   : 0;
 
     AUTO_CLOSE int from_fd = openat(from_dir_fd, from, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     AUTO_CLOSE int to_fd =
-        from_fd < 0 ? -1 : openat(to_dir_fd, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status->st_mode & 0777);
+        from_fd < 0 ? -1
+                    : openat(to_dir_fd, to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status->st_mode & 0777);
     int error = to_fd < 0 ? -errno : base_copy(from_fd, to_fd);
     if (error < 0)
         return error;
-    return futimens(to_fd, (struct timespec[]){status->st_atim, status->st_mtim}) < 0 || fsync(to_fd) < 0 ? -errno : 0;
+    return futimens(to_fd, (struct timespec[]){status->st_atim, status->st_mtim}) < 0 || fsync(to_fd) < 0
+               ? -errno
+               : 0;
 }
 
 static int keep_replaced(struct disp_landing *landing, const char *name, const struct stat *status)
@@ -216,11 +227,13 @@ static int settle(struct disp_landing *landing, uint64_t task)
 
     g_autofree char *own_name = g_strdup_printf("%.230s.task-%lu", name, task + 1);
     if (landing->diverted)
-        report_trouble(landing, "task %lu made %s, but a link or something of another kind is in its way; it is in %s/diverted.",
-                       task + 1, landing->path, landing->record);
+        report_trouble(
+            landing,
+            "task %lu made %s, but a link or something of another kind is in its way; it is in %s/diverted.",
+            task + 1, landing->path, landing->record);
     else
-        report_trouble(landing, "tasks %lu and %lu both wrote %s; the second version is beside it, as %s.", author,
-                       task + 1, landing->path, own_name);
+        report_trouble(landing, "tasks %lu and %lu both wrote %s; the second version is beside it, as %s.",
+                       author, task + 1, landing->path, own_name);
     return settle_as(landing, own_name);
 }
 
@@ -244,20 +257,25 @@ static int open_place(struct disp_landing *landing, bool for_folder)
     struct stat there;
 
     base_close(&landing->parent_fd);
-    if (landing->folder_fd < 0 && (landing->folder_fd = open(landing->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+    if (landing->folder_fd < 0 &&
+        (landing->folder_fd = open(landing->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return -errno;
     landing->needs_sync = true;
     landing->parent_fd = base_open_parent(landing->folder_fd, landing->path, 0777);
     landing->diverted = landing->parent_fd == -ELOOP || landing->parent_fd == -ENOTDIR;
-    if (landing->parent_fd >= 0 && fstatat(landing->parent_fd, name_of(landing->path), &there, AT_SYMLINK_NOFOLLOW) == 0)
-        landing->diverted = for_folder ? !S_ISDIR(there.st_mode) : !S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode);
+    if (landing->parent_fd >= 0 &&
+        fstatat(landing->parent_fd, name_of(landing->path), &there, AT_SYMLINK_NOFOLLOW) == 0)
+        landing->diverted =
+            for_folder ? !S_ISDIR(there.st_mode) : !S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode);
     if (landing->diverted) {
         base_close(&landing->parent_fd);
         landing->parent_fd = open_in_record(landing, "diverted", landing->path);
     }
     if (landing->parent_fd < 0)
         return landing->parent_fd;
-    return for_folder || unlinkat(landing->parent_fd, landing->draft_name, 0) == 0 || errno == ENOENT ? 0 : -errno;
+    return for_folder || unlinkat(landing->parent_fd, landing->draft_name, 0) == 0 || errno == ENOENT
+               ? 0
+               : -errno;
 }
 
 /* Only leading ".." are allowed: one after a name could climb out through another link. */
@@ -281,8 +299,9 @@ static int take_link(struct disp_landing *landing, uint64_t task)
     int error;
 
     if (!leads_inside(landing, target)) {
-        disp_screen_log("task %lu made %s a link that leads outside the working folder; it was not brought back.",
-                        task + 1, g_strdelimit(landing->path, "\n", '?'));
+        disp_screen_log(
+            "task %lu made %s a link that leads outside the working folder; it was not brought back.",
+            task + 1, g_strdelimit(landing->path, "\n", '?'));
         return 0;
     }
     if ((error = open_place(landing, false)) < 0)
@@ -296,7 +315,8 @@ static int start_entry(struct disp_landing *landing, uint64_t task, const msg_Pi
     landing->path = bytes_to_text(piece->path);
     landing->piece = *piece;
     if (!base_path_is_beneath(piece->path) || strcmp(name_of(landing->path), landing->draft_name) == 0) {
-        report_trouble(landing, "task %lu returned \"%s\", which is no path below the working folder; it was dropped.",
+        report_trouble(landing,
+                       "task %lu returned \"%s\", which is no path below the working folder; it was dropped.",
                        task + 1, landing->path);
         return 0;
     }
@@ -307,8 +327,12 @@ static int start_entry(struct disp_landing *landing, uint64_t task, const msg_Pi
     if (error < 0)
         return error;
     if (piece->kind == msg_PIECE_FOLDER)
-        return mkdirat(landing->parent_fd, name_of(landing->path), (piece->mode & 0777) | 0700) < 0 && errno != EEXIST ? -errno : 0;
-    landing->fd = openat(landing->parent_fd, landing->draft_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        return mkdirat(landing->parent_fd, name_of(landing->path), (piece->mode & 0777) | 0700) < 0 &&
+                       errno != EEXIST
+                   ? -errno
+                   : 0;
+    landing->fd =
+        openat(landing->parent_fd, landing->draft_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return landing->fd < 0 ? -errno : 0;
 }
 
@@ -328,7 +352,8 @@ int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Pie
 
     base_close(&landing->fd);
     unlinkat(landing->parent_fd, landing->draft_name, 0);
-    return base_fail(&landing->why, error, "cannot write %s in %s: %s", landing->path, landing->folder, g_strerror(-error));
+    return base_fail(&landing->why, error, "cannot write %s in %s: %s", landing->path, landing->folder,
+                     g_strerror(-error));
 }
 
 int disp_landing_sync(struct disp_landing *landing)

@@ -43,10 +43,11 @@ void disp_client_die(const struct disp_client *client, int error)
         base_die(BASE_EXIT_UNREACHABLE, "this machine's embedded pool has stopped.\nIts log is %s.",
                  disp_embedded_log_path());
     if (error == -EKEYREJECTED)
-        base_die(client->invitation.size ? BASE_EXIT_USAGE : BASE_EXIT_UNREACHABLE,
-                 "cannot trust the coordinator at %s: %s.\nIf the pool was set up anew, ask its admin for a new "
-                 "token and use `fallow login`.",
-                 client->ticket.address, wire_link_explain(error));
+        base_die(
+            client->invitation.size ? BASE_EXIT_USAGE : BASE_EXIT_UNREACHABLE,
+            "cannot trust the coordinator at %s: %s.\nIf the pool was set up anew, ask its admin for a new "
+            "token and use `fallow login`.",
+            client->ticket.address, wire_link_explain(error));
     die_unreachable(client, wire_link_explain(error));
 }
 
@@ -80,8 +81,9 @@ static void open_link(struct disp_client *client, int fd)
 
 void disp_client_resume(struct disp_client *client, int fd)
 {
-    msg_Message *message = WIRE_MESSAGE(hello, WIRE_VERSION, client->ticket.role,
-                                        bytes_at(client->ticket.secret, WIRE_SECRET_BYTES), client->invitation);
+    msg_Message *message =
+        WIRE_MESSAGE(hello, WIRE_VERSION, client->ticket.role,
+                     bytes_at(client->ticket.secret, WIRE_SECRET_BYTES), client->invitation);
 
     if (client->invitation.size)
         g_strlcpy(message->hello.name, g_get_user_name(), sizeof message->hello.name);
@@ -134,7 +136,8 @@ static void miss_answer(void *context, int error)
         disp_client_die(question->client, error);
 }
 
-const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message *message, pb_size_t answer_tag)
+const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message *message,
+                                   pb_size_t answer_tag)
 {
     static const struct wire_link_handler handler = {take_answer, miss_answer};
     static struct question question;

@@ -35,7 +35,8 @@ _Noreturn void disp_client_die(const struct disp_client *client, int error);
 
 /* Connects, sends `question` unless it is NULL, and returns the first message of kind `answer_tag`, which
  * lasts as long as the process. */
-const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message *question, pb_size_t answer_tag);
+const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message *question,
+                                   pb_size_t answer_tag);
 
 /* embedded.c: returns a connection that has been welcomed, starting the pool if need be. */
 int disp_embedded_connect(msg_Welcome *out_welcome);

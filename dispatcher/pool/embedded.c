@@ -55,18 +55,20 @@ static GPid start_pool(void)
     g_autofree char *state = state_path("."), *log = disp_embedded_log_path();
     g_autofree char *program = base_path_program("fallow-coordinator");
     const char *argv[] = {program, "--embedded", "--state", state, NULL};
-    AUTO_CLOSE int log_fd =
-        g_mkdir_with_parents(state, 0700) < 0 ? -1 : open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    AUTO_CLOSE int log_fd = g_mkdir_with_parents(state, 0700) < 0
+                                ? -1
+                                : open(log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     g_autoptr(GError) error = NULL;
     GPid pid;
 
     if (log_fd < 0 || (lseek(log_fd, 0, SEEK_END) > (off_t)LOG_MAX_BYTES && ftruncate(log_fd, 0) < 0))
         base_die(BASE_EXIT_USAGE, "cannot write in %s: %s.\nSet FALLOW_HOME to a folder of yours.", state,
                  g_strerror(errno));
-    if (!g_spawn_async_with_fds("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, leave_session, NULL, &pid, -1,
-                                log_fd, log_fd, &error))
+    if (!g_spawn_async_with_fds("/", (char **)argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, leave_session, NULL,
+                                &pid, -1, log_fd, log_fd, &error))
         base_die(BASE_EXIT_UNREACHABLE,
-                 "cannot start the embedded pool: %s.\nInstall all of fallow's programs in one folder.", error->message);
+                 "cannot start the embedded pool: %s.\nInstall all of fallow's programs in one folder.",
+                 error->message);
     return pid;
 }
 

@@ -11,8 +11,8 @@
 
 static bool is_operator(const char *word)
 {
-    static const char *const operators[] = {"|", "|&", "||", "&&", "<", ">", ">>", "1>", "2>", "2>>",
-                                            "&>", "&>>", "2>&1", ">&2", "1>&2", ";", NULL};
+    static const char *const operators[] = {"|",   "|&", "||",  "&&",   "<",   ">",    ">>", "1>", "2>",
+                                            "2>>", "&>", "&>>", "2>&1", ">&2", "1>&2", ";",  NULL};
     return g_strv_contains(operators, word);
 }
 
@@ -32,7 +32,8 @@ static char *join_line(char *const *words, size_t n_words)
     GString *line = g_string_new(NULL);
 
     for (size_t i = 0; i < n_words; i++) {
-        bool bare = n_words == 1 || is_operator(words[i]) || (*words[i] && !words[i][strspn(words[i], PLAIN_LETTERS)]);
+        bool bare = n_words == 1 || is_operator(words[i]) ||
+                    (*words[i] && !words[i][strspn(words[i], PLAIN_LETTERS)]);
         g_autofree char *word = bare ? g_strdup(words[i]) : g_shell_quote(words[i]);
         g_string_append_printf(line, "%s%s", i ? " " : "", word);
     }
@@ -45,7 +46,8 @@ static bool check_placeholders(char *const *words, size_t n_words, uint32_t n_co
     bool found = false;
 
     for (size_t i = 0; i < n_words; i++) {
-        for (struct wire_placeholder each = {.end = words[i]}; wire_template_find(each.end, &each); found = true)
+        for (struct wire_placeholder each = {.end = words[i]}; wire_template_find(each.end, &each);
+             found = true)
             if (each.column > (int)n_columns)
                 base_die(BASE_EXIT_USAGE,
                          "the command has %.*s, but each task has only %u value%s.\n"
@@ -60,8 +62,9 @@ static bool bash_knows(const char *name)
     const char *argv[] = {"bash", "--norc", "-c", "type -- \"$0\"", name, NULL};
     int status;
 
-    return g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL,
-                        NULL, NULL, NULL, NULL, &status, NULL) &&
+    return g_spawn_sync(NULL, (char **)argv, NULL,
+                        G_SPAWN_SEARCH_PATH | G_SPAWN_STDOUT_TO_DEV_NULL | G_SPAWN_STDERR_TO_DEV_NULL, NULL,
+                        NULL, NULL, NULL, &status, NULL) &&
            status == 0;
 }
 
@@ -74,16 +77,19 @@ static void check_program(const struct disp_job *job)
     g_autofree char *name = g_strndup(first, length);
     struct wire_placeholder placeholder;
 
-    if (wire_template_find(name, &placeholder) || (is_line && (!length || first[length] != ' ' || strstr(first, " ()"))))
+    if (wire_template_find(name, &placeholder) ||
+        (is_line && (!length || first[length] != ' ' || strstr(first, " ()"))))
         return;
     g_autofree char *found = g_find_program_in_path(name);
     if (found || (is_line && bash_knows(name)))
         return;
 
     if (strchr(name, '/') && access(name, F_OK) < 0)
-        base_die(BASE_EXIT_USAGE, "cannot run \"%s\": %s.\nCheck its name and your working folder.", name, g_strerror(errno));
+        base_die(BASE_EXIT_USAGE, "cannot run \"%s\": %s.\nCheck its name and your working folder.", name,
+                 g_strerror(errno));
     if (strchr(name, '/'))
-        base_die(BASE_EXIT_USAGE, "cannot run \"%s\": it is not an executable file.\nTry `chmod +x` on it.", name);
+        base_die(BASE_EXIT_USAGE, "cannot run \"%s\": it is not an executable file.\nTry `chmod +x` on it.",
+                 name);
     base_die(BASE_EXIT_USAGE, "cannot run \"%s\": there is no such program in your PATH.\n%s", name,
              access(name, F_OK) == 0 ? "For the one in this folder, put ./ before its name."
              : bash_knows(name)      ? "For a builtin of the shell, quote the whole command as one string."
@@ -115,8 +121,9 @@ static void set_words(struct disp_job *job, char *const *words, size_t n_words, 
  * environment can hold secrets. */
 static bool travels(const char *entry)
 {
-    return g_str_has_prefix(entry, "LC_") || g_str_has_prefix(entry, "LANG=") || g_str_has_prefix(entry, "LANGUAGE=") ||
-           g_str_has_prefix(entry, "TZ=") || g_str_has_prefix(entry, "PATH=");
+    return g_str_has_prefix(entry, "LC_") || g_str_has_prefix(entry, "LANG=") ||
+           g_str_has_prefix(entry, "LANGUAGE=") || g_str_has_prefix(entry, "TZ=") ||
+           g_str_has_prefix(entry, "PATH=");
 }
 
 static void set_environment(struct disp_job *job, const GPtrArray *variables)
@@ -129,7 +136,8 @@ static void set_environment(struct disp_job *job, const GPtrArray *variables)
         char *name = g_strndup(variable, strcspn(variable, "="));
         const char *value = equals ? equals + 1 : g_getenv(name);
         if (!*name || !value)
-            base_die(BASE_EXIT_USAGE, "--env %s: there is no such variable.\nExport it, or write --env NAME=VALUE.", variable);
+            base_die(BASE_EXIT_USAGE,
+                     "--env %s: there is no such variable.\nExport it, or write --env NAME=VALUE.", variable);
         entries = g_environ_setenv(entries, name, value, TRUE);
         g_hash_table_add(asked, name);
     }
@@ -148,8 +156,13 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
 
     umask(mask);
     *job = (struct disp_job){
-        .spec = {.umask = mask, .axes = sources->n_axes, .has_shape = true, .shape = {request->cores},
-                 .max_running = request->max_running, .keep_order = request->keep_order, .in_place = in_place},
+        .spec = {.umask = mask,
+                 .axes = sources->n_axes,
+                 .has_shape = true,
+                 .shape = {request->cores},
+                 .max_running = request->max_running,
+                 .keep_order = request->keep_order,
+                 .in_place = in_place},
         .folder = g_canonicalize_filename(here, NULL),
         .word_list = g_string_new(NULL),
         .environment = g_string_new(NULL),
@@ -162,9 +175,10 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
     check_program(job);
     set_environment(job, request->variables);
     if (job->word_list->len + job->environment->len > WIRE_SPEC_MAX_BYTES)
-        base_die(BASE_EXIT_USAGE,
-                 "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",
-                 WIRE_SPEC_MAX_BYTES / KIB);
+        base_die(
+            BASE_EXIT_USAGE,
+            "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",
+            WIRE_SPEC_MAX_BYTES / KIB);
     job->spec.words = bytes_of(job->word_list);
     job->spec.environment = bytes_of(job->environment);
     job->spec.folder = bytes_of_text(job->folder);

@@ -31,7 +31,8 @@ static void add_values(struct disp_feed *feed)
     for (uint32_t number = 1; number <= feed->sources.n_axes; number++) {
         const struct disp_axis *axis = &feed->sources.axes[number - 1];
         if (__builtin_mul_overflow(tasks, axis->ends->len, &tasks) || tasks > WIRE_MAX_TASKS)
-            base_die(BASE_EXIT_USAGE, "the sources make more than %lu tasks.\nSplit the job.", WIRE_MAX_TASKS);
+            base_die(BASE_EXIT_USAGE, "the sources make more than %lu tasks.\nSplit the job.",
+                     WIRE_MAX_TASKS);
 
         for (guint i = 0; i < axis->ends->len; i++) {
             wire_list_add(items, disp_axis_value(axis, i));

@@ -1,7 +1,7 @@
 /* The parts of a command that could name files, and the tasks for which each has to be looked up.
  *
- * A part is filled in only as often as it can differ: once if it has no placeholder, once for each value if it
- * depends on one axis, and for each task only if it mixes axes. */
+ * A part is filled in only as often as it can differ: once if it has no placeholder, once for each value if
+ * it depends on one axis, and for each task only if it mixes axes. */
 #include "dispatcher/submit/submit.h"
 
 /* What ends a file's name inside a shell line, an option or a script given as an argument. */
@@ -24,12 +24,14 @@ static uint32_t axis_of_column(const struct disp_sources *sources, int column)
     return axis;
 }
 
-static void add_once(GArray *names, const struct disp_sources *sources, const char *text, enum disp_naming naming)
+static void add_once(GArray *names, const struct disp_sources *sources, const char *text,
+                     enum disp_naming naming)
 {
     struct name name = {.naming = naming};
 
     for (guint i = 0; i < names->len; i++)
-        if (g_array_index(names, struct name, i).naming == naming && strcmp(g_array_index(names, struct name, i).text, text) == 0)
+        if (g_array_index(names, struct name, i).naming == naming &&
+            strcmp(g_array_index(names, struct name, i).text, text) == 0)
             return;
     for (struct wire_placeholder each = {.end = text}; wire_template_find(each.end, &each);) {
         uint32_t axis = axis_of_column(sources, each.column);
@@ -39,7 +41,8 @@ static void add_once(GArray *names, const struct disp_sources *sources, const ch
     g_array_append_val(names, name);
 }
 
-static void add_name(GArray *names, const struct disp_sources *sources, const char *text, enum disp_naming naming)
+static void add_name(GArray *names, const struct disp_sources *sources, const char *text,
+                     enum disp_naming naming)
 {
     struct wire_placeholder first;
     bool varies = wire_template_find(text, &first);
@@ -63,7 +66,8 @@ static void add_name(GArray *names, const struct disp_sources *sources, const ch
     }
 }
 
-static void add_word(GArray *names, const struct disp_sources *sources, const char *word, enum disp_naming naming)
+static void add_word(GArray *names, const struct disp_sources *sources, const char *word,
+                     enum disp_naming naming)
 {
     g_auto(GStrv) parts = g_strsplit_set(word, DELIMITERS, -1);
 
@@ -90,13 +94,14 @@ GArray *disp_names_new(const struct disp_job *job, const struct disp_request *re
     for (char **word = shell_words ? shell_words : job->words; *word; word++) {
         /* A bare * between words is more often a multiplication or a query's than a wish for every file. */
         bool is_inside = !is_line || strpbrk(*word, " \t\n");
-        add_word(names, sources, *word, runs_shell && !(is_inside && strstr(*word, " * ")) ? DISP_PATTERN : DISP_NAMED);
+        add_word(names, sources, *word,
+                 runs_shell && !(is_inside && strstr(*word, " * ")) ? DISP_PATTERN : DISP_NAMED);
     }
     return names;
 }
 
-static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct wire_values values, GString *filled,
-                       struct disp_shipment *shipment)
+static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct wire_values values,
+                       GString *filled, struct disp_shipment *shipment)
 {
     disp_shipment_enter(shipment, axis, key);
     for (guint i = 0; i < names->len; i++) {
@@ -135,8 +140,8 @@ static bool turn(const struct disp_sources *sources, uint32_t only, size_t indic
     return false;
 }
 
-static void ship_along(const GArray *names, const struct disp_sources *sources, uint32_t axis, GString *filled,
-                       struct disp_shipment *shipment)
+static void ship_along(const GArray *names, const struct disp_sources *sources, uint32_t axis,
+                       GString *filled, struct disp_shipment *shipment)
 {
     g_autoptr(GString) payload = g_string_new(NULL);
     size_t indices[WIRE_MAX_AXES] = {0};

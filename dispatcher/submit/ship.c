@@ -56,15 +56,16 @@ void disp_shipment_flush(struct disp_shipment *shipment)
 _Noreturn static void die_unreadable(const char *path, int error)
 {
     disp_screen_clear();
-    base_die(BASE_EXIT_USAGE, "cannot read %s, which the job names: %s.\nCheck its name and its permissions.", path,
-             g_strerror(error));
+    base_die(BASE_EXIT_USAGE, "cannot read %s, which the job names: %s.\nCheck its name and its permissions.",
+             path, g_strerror(error));
 }
 
 static msg_Blob hash_file(struct disp_shipment *shipment, const char *path, const struct stat *status)
 {
     struct hashed *hashed = g_hash_table_lookup(shipment->files, path);
 
-    if (hashed && hashed->blob.size == (uint64_t)status->st_size && hashed->mtime_unix_ns == base_ns_of(status->st_mtim))
+    if (hashed && hashed->blob.size == (uint64_t)status->st_size &&
+        hashed->mtime_unix_ns == base_ns_of(status->st_mtim))
         return hashed->blob;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -85,8 +86,8 @@ static msg_Blob hash_file(struct disp_shipment *shipment, const char *path, cons
 static void add_entry(struct disp_shipment *shipment, const char *path, const struct stat *status)
 {
     bool of_job = shipment->axis == WIRE_AXIS_JOB;
-    msg_Input input = {bytes_of_text(path), status->st_mode, base_ns_of(status->st_mtim), S_ISREG(status->st_mode),
-                       .axis = shipment->axis, .key = shipment->key};
+    msg_Input input = {bytes_of_text(path),      status->st_mode,        base_ns_of(status->st_mtim),
+                       S_ISREG(status->st_mode), .axis = shipment->axis, .key = shipment->key};
 
     if (!(input.has_blob || S_ISDIR(status->st_mode)) || g_hash_table_contains(shipment->of_job, path) ||
         !g_hash_table_add(of_job ? shipment->of_job : shipment->of_scope, g_strdup(path)))
@@ -144,7 +145,8 @@ static bool is_listed(const GPtrArray *names, guint index, const char *name)
     return index < names->len && strcmp(names->pdata[index], name) == 0;
 }
 
-/* Follows `path` through the folders that exist, and returns the last one's listing. *out_rest is what is left. */
+/* Follows `path` through the folders that exist, and returns the last one's listing. *out_rest is what is
+ * left. */
 static const GPtrArray *descend(struct disp_shipment *shipment, char *path, char **out_rest)
 {
     const GPtrArray *names = disp_listing(&shipment->listings, ""), *below = names;
@@ -152,7 +154,9 @@ static const GPtrArray *descend(struct disp_shipment *shipment, char *path, char
     *out_rest = path;
     for (char *slash; below && (slash = strchr(*out_rest, '/'));) {
         *slash = '\0';
-        below = is_listed(names, disp_listing_find(names, *out_rest), *out_rest) ? disp_listing(&shipment->listings, path) : NULL;
+        below = is_listed(names, disp_listing_find(names, *out_rest), *out_rest)
+                    ? disp_listing(&shipment->listings, path)
+                    : NULL;
         *slash = '/';
         if (below) {
             names = below;
@@ -189,7 +193,8 @@ static void add_beneath(struct disp_shipment *shipment, char *path, enum disp_na
 
 static void mention_outside(struct disp_shipment *shipment, const char *path)
 {
-    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc", "/sys"};
+    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64",
+                                         "/etc", "/dev", "/proc", "/sys"};
 
     if (shipment->told_outside || shipment->n_looks_outside++ > MAX_LOOKS_OUTSIDE)
         return;
@@ -213,7 +218,10 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
         g_autofree char *absolute = g_canonicalize_filename(name, shipment->folder);
         const char *within = base_path_within(shipment->folder, absolute);
         if (!within && naming & DISP_ASKED)
-            base_die(BASE_EXIT_USAGE, "--in %s is outside the working folder.\nRun from a folder that holds it, or link to it from this one.", name);
+            base_die(BASE_EXIT_USAGE,
+                     "--in %s is outside the working folder.\nRun from a folder that holds it, or link to it "
+                     "from this one.",
+                     name);
         if (!within)
             mention_outside(shipment, absolute);
         g_strlcpy(path, within ? within : "", sizeof path);
@@ -225,7 +233,8 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
     } else if (naming & DISP_ASKED || (path[0] != '.' && !strstr(path, "/."))) {
         add_beneath(shipment, path, naming);
     } else if (!shipment->told_hidden && !g_hash_table_contains(shipment->of_job, path) &&
-               shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE && g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+               shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE &&
+               g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
         shipment->told_hidden = true;
         disp_screen_log("%s is hidden, so it stays at home.\nTo send it, add --in %s.", path, path);
     }

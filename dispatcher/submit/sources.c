@@ -51,7 +51,8 @@ static void add_value(struct disp_axis *axis, struct bytes value, const char *so
     check_length(axis, value.size, source);
     if (memchr(value.data, '\0', value.size))
         base_die(BASE_EXIT_USAGE,
-                 "line %lu of %s holds a NUL byte.\nIf values end with NUL, use -0; if the file is UTF-16, save it "
+                 "line %lu of %s holds a NUL byte.\nIf values end with NUL, use -0; if the file is UTF-16, "
+                 "save it "
                  "as UTF-8.",
                  axis->first + axis->ends->len + 1, source);
     bytes_append(axis->data, value);
@@ -62,7 +63,8 @@ static void add_value(struct disp_axis *axis, struct bytes value, const char *so
 /* A list saved on Windows has a byte-order mark and carriage returns, which are no part of its values. */
 static void add_line(struct disp_axis *axis, struct bytes line, char separator, const char *source)
 {
-    if (separator && axis->first + axis->ends->len == 0 && line.size >= 3 && memcmp(line.data, "\xef\xbb\xbf", 3) == 0)
+    if (separator && axis->first + axis->ends->len == 0 && line.size >= 3 &&
+        memcmp(line.data, "\xef\xbb\xbf", 3) == 0)
         line = bytes_after(line, 3);
     if (separator && line.size && line.data[line.size - 1] == '\r')
         line.size--;
@@ -73,7 +75,8 @@ static void add_line(struct disp_axis *axis, struct bytes line, char separator, 
 static bool read_lines(int fd, const char *source, char separator, GString *unread, struct disp_axis *axis)
 {
     size_t kept = unread->len;
-    ssize_t size = TEMP_FAILURE_RETRY(read(fd, g_string_set_size(unread, kept + READ_BYTES)->str + kept, READ_BYTES));
+    ssize_t size =
+        TEMP_FAILURE_RETRY(read(fd, g_string_set_size(unread, kept + READ_BYTES)->str + kept, READ_BYTES));
 
     if (size < 0 && errno != EAGAIN)
         base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\nName a file with one value on each line.", source,
@@ -102,8 +105,9 @@ static struct disp_axis read_file(const char *path, char separator)
     struct disp_axis axis = new_axis(1);
 
     if (fd < 0)
-        base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\n:::: takes a file of values; ::: takes the values themselves.",
-                 path, g_strerror(errno));
+        base_die(BASE_EXIT_USAGE,
+                 "cannot read %s: %s.\n:::: takes a file of values; ::: takes the values themselves.", path,
+                 g_strerror(errno));
     while (read_lines(fd, is_stdin ? "stdin" : path, separator, unread, &axis))
         ;
     return axis;
@@ -121,8 +125,8 @@ static void add_source(struct disp_sources *sources, struct disp_axis more, bool
 
     struct disp_axis *last = &sources->axes[sources->n_axes - 1], joined = new_axis(last->n_columns + 1);
     if (last->ends->len != more.ends->len)
-        base_log("linked sources have %u and %u values; those without a partner are left out.", last->ends->len,
-                 more.ends->len);
+        base_log("linked sources have %u and %u values; those without a partner are left out.",
+                 last->ends->len, more.ends->len);
     for (guint i = 0; i < MIN(last->ends->len, more.ends->len); i++) {
         bytes_append(joined.data, disp_axis_value(last, i));
         bytes_append(joined.data, disp_axis_value(&more, i));
@@ -173,7 +177,8 @@ void disp_sources_read(struct disp_sources *sources)
         sources->streaming = read_lines(STDIN_FILENO, "stdin", sources->separator, sources->unread, axis);
 
     int64_t start_mono_ns = base_mono_ns();
-    while (sources->streaming && axis->data->len < PORTION_MAX_BYTES && base_seconds_since(start_mono_ns) < PORTION_MAX_S &&
+    while (sources->streaming && axis->data->len < PORTION_MAX_BYTES &&
+           base_seconds_since(start_mono_ns) < PORTION_MAX_S &&
            poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, PORTION_PAUSE_MS) > 0)
         sources->streaming = read_lines(STDIN_FILENO, "stdin", sources->separator, sources->unread, axis);
 }

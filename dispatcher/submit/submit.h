@@ -91,9 +91,9 @@ struct disp_shipment {
 };
 
 enum disp_naming {
-    DISP_NAMED = 0,         /* by the command: it may be just text */
-    DISP_ASKED = 1 << 0,    /* by --in: it must exist, and may be or hold dot-files */
-    DISP_PATTERN = 1 << 1,  /* a glob */
+    DISP_NAMED = 0,          /* by the command: it may be just text */
+    DISP_ASKED = 1 << 0,     /* by --in: it must exist, and may be or hold dot-files */
+    DISP_PATTERN = 1 << 1,   /* a glob */
     DISP_ENCLOSING = 1 << 2, /* a folder that only has to exist */
 };
 

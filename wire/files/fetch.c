@@ -14,7 +14,7 @@
 struct wire_fetcher {
     struct wire_link *link; /* NULL once freed by its owner */
     struct wire_lane *hasher, *disk;
-    GHashTable *fetches; /* by tag */
+    GHashTable *fetches;    /* by tag */
     GQueue active, waiting; /* with chunks still to ask for */
     struct wire_window window;
     uint32_t last_tag;
@@ -252,8 +252,8 @@ void wire_fetch(struct wire_fetcher *fetcher, const struct wire_fetch_order *ord
 {
     struct fetch *fetch = g_new(struct fetch, 1);
 
-    *fetch = (struct fetch){{run_finish, on_finished}, fetcher, *order, ++fetcher->last_tag,
-                            .node = {fetch},           .draft_fd = -1};
+    *fetch = (struct fetch){{run_finish, on_finished}, fetcher,         *order,
+                            ++fetcher->last_tag,       .node = {fetch}, .draft_fd = -1};
     fetch->order.path = g_strdup(order->path);
     g_hash_table_insert(fetcher->fetches, GUINT_TO_POINTER(fetch->tag), fetch);
     if (order->blob.size)
@@ -284,7 +284,8 @@ static void abandon(void *tag, void *value, void *unused)
     settle(fetch, incomplete ? -ECANCELED : 0);
 }
 
-struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *hasher, struct wire_lane *disk)
+struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *hasher,
+                                      struct wire_lane *disk)
 {
     struct wire_fetcher *fetcher = g_new(struct wire_fetcher, 1);
     *fetcher = (struct wire_fetcher){link, hasher, disk, g_hash_table_new(NULL, NULL),

@@ -19,7 +19,8 @@ struct wire_fetch_order {
 };
 
 /* With two lanes, one chunk is hashed while another is written. */
-struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *hasher, struct wire_lane *disk);
+struct wire_fetcher *wire_fetcher_new(struct wire_link *link, struct wire_lane *hasher,
+                                      struct wire_lane *disk);
 
 /* Cancels every fetch; call it before letting go of the link. */
 void wire_fetcher_free(struct wire_fetcher *fetcher);

@@ -37,9 +37,9 @@ static void make_frame(struct wire_read *read, struct bytes data)
     bool missing = data.size < read->want.size;
 
     read->frame = g_string_sized_new(read->want.size + 64);
-    wire_frame_add(read->frame, WIRE_MESSAGE(chunk, .tag = read->want.tag, .offset = read->want.offset,
-                                             .missing = missing,
-                                             .data = bytes_at(data.data, missing ? 0 : read->want.size)));
+    wire_frame_add(read->frame,
+                   WIRE_MESSAGE(chunk, .tag = read->want.tag, .offset = read->want.offset, .missing = missing,
+                                .data = bytes_at(data.data, missing ? 0 : read->want.size)));
 }
 
 static void start_reads(struct wire_server *server)
@@ -158,7 +158,8 @@ struct wire_server *wire_server_new(struct wire_link *link, struct wire_lane *di
 {
     struct wire_server *server = g_new(struct wire_server, 1);
 
-    *server = (struct wire_server){link, disk, locate, context, .window = {READ_AHEAD_BYTES, &all_windows_bytes}};
+    *server =
+        (struct wire_server){link, disk, locate, context, .window = {READ_AHEAD_BYTES, &all_windows_bytes}};
     wire_link_set_bulk(link, next_frame, server);
     return server;
 }

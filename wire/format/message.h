@@ -8,9 +8,9 @@
 
 /* The protocol's limits; docs/protocol.md explains them. */
 #define WIRE_HELLO_MAX_BYTES (4 * KIB)
-#define WIRE_FRAME_MAX_BYTES MIB       /* to the coordinator */
+#define WIRE_FRAME_MAX_BYTES MIB        /* to the coordinator */
 #define WIRE_BRIEF_MAX_BYTES (48 * MIB) /* from the coordinator */
-#define WIRE_BATCH_BYTES (128 * KIB)   /* a list is sent once it has grown to this */
+#define WIRE_BATCH_BYTES (128 * KIB)    /* a list is sent once it has grown to this */
 #define WIRE_CHUNK_BYTES (256 * KIB)
 #define WIRE_INLINE_OUTPUT_MAX_BYTES (32 * KIB)
 #define WIRE_DETAIL_MAX_BYTES KIB
@@ -30,7 +30,8 @@
 #define WIRE_AXIS_TASK 255
 
 /* WIRE_MESSAGE(pull, .cursor = 7) points to a Message that lives until the end of the block. */
-#define WIRE_MESSAGE(kind, ...) (&(msg_Message){.which_body = msg_Message_##kind##_tag, .kind = {__VA_ARGS__}})
+#define WIRE_MESSAGE(kind, ...) \
+    (&(msg_Message){.which_body = msg_Message_##kind##_tag, .kind = {__VA_ARGS__}})
 
 void wire_encode(GString *out, const pb_msgdesc_t *type, const void *value);
 
@@ -45,7 +46,8 @@ void wire_list_encode(GString *list, const pb_msgdesc_t *type, const void *value
 /* Takes the first item off *list. False at the end, or at a malformed item, which stays in *list:
  * so a list was whole if it is empty after the loop. */
 bool wire_list_next(struct bytes *list, struct bytes *out_item);
-#define WIRE_LIST_NEXT(list, type, value) wire_list_decode(list, &msg_##type##_msg, (value), sizeof(msg_##type))
+#define WIRE_LIST_NEXT(list, type, value) \
+    wire_list_decode(list, &msg_##type##_msg, (value), sizeof(msg_##type))
 bool wire_list_decode(struct bytes *list, const pb_msgdesc_t *type, void *value, size_t value_size);
 
 /* A list's items as a new, NULL-terminated array of strings. */

@@ -96,7 +96,8 @@ static void add_to_word(void *out, struct bytes value, bool first)
 
 void wire_template_fill(GString *out, const char *word, struct wire_values values)
 {
-    for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder); word = placeholder.end) {
+    for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder);
+         word = placeholder.end) {
         bytes_append(out, bytes_at(word, (size_t)(placeholder.start - word)));
         for_each_value(&placeholder, values, add_to_word, out);
     }
@@ -172,7 +173,8 @@ static void add_shell_command(GPtrArray *argv, const char *word, struct wire_val
     struct shell_line line = {.text = g_string_new(NULL), .arguments = g_ptr_array_new()};
     bool has_pipeline = strchr(word, '|') != NULL;
 
-    for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder); word = placeholder.end) {
+    for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder);
+         word = placeholder.end) {
         follow_quotes(&line, word, placeholder.start);
         bytes_append(line.text, bytes_at(word, (size_t)(placeholder.start - word)));
         for_each_value(&placeholder, values, add_to_line, &line);

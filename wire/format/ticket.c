@@ -99,11 +99,13 @@ int wire_ticket_save(const char *path, const msg_Ticket *ticket, char **out_why)
     g_autofree char *word = wire_ticket_format(ticket);
     g_autofree char *line = g_strconcat(word, "\n", NULL);
     g_autofree char *folder = g_path_get_dirname(path);
-    int error = g_mkdir_with_parents(folder, 0700) < 0 ? -errno : base_save_private(path, bytes_of_text(line));
+    int error =
+        g_mkdir_with_parents(folder, 0700) < 0 ? -errno : base_save_private(path, bytes_of_text(line));
 
     if (error < 0)
-        return base_fail(out_why, error, "cannot write %s: %s.\nCheck its folder's permissions and free space.",
-                         path, g_strerror(-error));
+        return base_fail(out_why, error,
+                         "cannot write %s: %s.\nCheck its folder's permissions and free space.", path,
+                         g_strerror(-error));
     return 0;
 }
 

@@ -7,7 +7,7 @@
 struct wire_lane;
 
 /* The struct of `type` in which `work` is embedded as `member`. */
-#define WIRE_WORK_OWNER(work, type, member) ((type *)((char *)(work) - offsetof(type, member)))
+#define WIRE_WORK_OWNER(work, type, member) ((type *)((char *)(work)-offsetof(type, member)))
 
 /* Embed it in the work's own struct, which belongs to the lane until `done`. */
 struct wire_work {

@@ -1,5 +1,6 @@
 #include "wire/net/link.h"
 
+#include <malloc.h>
 #include <openssl/err.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,7 +14,7 @@
 struct wire_link {
     struct wire_loop *loop;
     int fd;
-    SSL *ssl; /* reads from `unread` and writes to `outgoing` */
+    SSL *ssl;                                /* reads from `unread` and writes to `outgoing` */
     const struct wire_link_handler *handler; /* NULL once the owner has let go */
     void *context;
     GString *(*next_bulk)(void *context);
@@ -36,6 +37,7 @@ struct wire_link {
 
     struct wire_timer turn, tick;
     int silent_ticks;
+    size_t recent_bytes, peak_bytes; /* traffic since the last tick, and in the busiest one */
 };
 
 /* ---- OpenSSL's view of the buffers */
@@ -170,6 +172,7 @@ static void on_received(void *context, int size)
         return;
     }
     link->silent_ticks = 0;
+    link->recent_bytes += (size_t)size;
     link->unread = bytes_at(link->received, (size_t)size);
     if (link->ssl)
         decrypt(link);
@@ -197,6 +200,7 @@ static void seal(struct wire_link *link, struct bytes plain)
 {
     size_t written;
 
+    link->recent_bytes += plain.size;
     if (!link->ssl)
         bytes_append(link->outgoing, plain);
     else if (!SSL_write_ex(link->ssl, plain.data, plain.size, &written))
@@ -281,6 +285,18 @@ static void shrink(GString **buffer)
     }
 }
 
+static void give_memory_back(struct wire_link *link)
+{
+    shrink(&link->inbox);
+    shrink(&link->outbox);
+    shrink(&link->outgoing);
+    if (!link->send.pending)
+        shrink(&link->sending);
+    if (link->peak_bytes > READ_MAX_BYTES)
+        malloc_trim(0);
+    link->peak_bytes = 0;
+}
+
 static void on_tick(void *context)
 {
     struct wire_link *link = context;
@@ -290,11 +306,10 @@ static void on_tick(void *context)
         return;
     }
     wire_link_send(link, WIRE_MESSAGE(heartbeat, 0));
-    shrink(&link->inbox);
-    shrink(&link->outbox);
-    shrink(&link->outgoing);
-    if (!link->send.pending)
-        shrink(&link->sending);
+    if (link->peak_bytes > READ_MIN_BYTES && link->recent_bytes < READ_MIN_BYTES)
+        give_memory_back(link);
+    link->peak_bytes = MAX(link->peak_bytes, link->recent_bytes);
+    link->recent_bytes = 0;
     wire_timer_start(link->loop, &link->tick, WIRE_HEARTBEAT_S * INT64_C(1000));
 }
 

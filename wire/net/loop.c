@@ -1,6 +1,7 @@
 #include "wire/net/loop.h"
 
 #include <assert.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
@@ -36,12 +37,17 @@ struct wire_loop *wire_loop_new(void)
     int error = io_uring_queue_init(RING_ENTRIES, &loop->ring, 0);
 
     if (error < 0)
-        base_die(BASE_EXIT_USAGE,
-                 "cannot use io_uring: %s.\nfallow needs Linux 5.19 or later with io_uring on: check the sysctl "
-                 "kernel.io_uring_disabled, `ulimit -l` and, in a container, its seccomp profile.",
-                 g_strerror(-error));
+        base_die(
+            BASE_EXIT_USAGE,
+            "cannot use io_uring: %s.\nfallow needs Linux 5.19 or later with io_uring on: check the sysctl "
+            "kernel.io_uring_disabled, `ulimit -l` and, in a container, its seccomp profile.",
+            g_strerror(-error));
     loop->timers = g_sequence_new(NULL);
     signal(SIGPIPE, SIG_IGN);
+    /* Left to itself, malloc returns each chunk's memory to the kernel and faults it in again, which costs a
+     * transfer a tenth of its speed. Links give memory back once they are quiet. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     return loop;
 }
 

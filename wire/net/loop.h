@@ -9,7 +9,8 @@ struct wire_loop;
 
 typedef void wire_callback(void *context);
 
-/* Ends the process with an explanation where io_uring is switched off. A loop lasts as long as its process. */
+/* Ends the process with an explanation where io_uring is switched off. A loop lasts as long as its process.
+ */
 struct wire_loop *wire_loop_new(void);
 
 /* Runs until wire_loop_stop(), and can be run again. */
@@ -45,4 +46,5 @@ void wire_timer_stop(struct wire_timer *timer);
 void wire_loop_watch(struct wire_loop *loop, int fd, wire_callback *ready, void *context);
 
 /* Routes SIGINT and SIGTERM to `caught`, and SIGHUP too unless nohup has it ignored. */
-void wire_loop_catch_signals(struct wire_loop *loop, void (*caught)(void *context, int number), void *context);
+void wire_loop_catch_signals(struct wire_loop *loop, void (*caught)(void *context, int number),
+                             void *context);

@@ -39,11 +39,13 @@ static int make_identity(const char *path)
     char *text;
 
     if (!key || !X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC, (const uint8_t *)"fallow", -1, -1, 0) ||
-        !X509_set_issuer_name(certificate, name) || !ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) ||
+        !X509_set_issuer_name(certificate, name) ||
+        !ASN1_INTEGER_set(X509_get_serialNumber(certificate), 1) ||
         !X509_gmtime_adj(X509_getm_notBefore(certificate), 0) ||
         !ASN1_TIME_set_string(X509_getm_notAfter(certificate), "99991231235959Z") ||
         !X509_set_pubkey(certificate, key) || !X509_sign(certificate, key, EVP_sha256()) ||
-        !PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL) || !PEM_write_bio_X509(pem, certificate))
+        !PEM_write_bio_PrivateKey(pem, key, NULL, NULL, 0, NULL, NULL) ||
+        !PEM_write_bio_X509(pem, certificate))
         return -EIO;
     size_t size = (size_t)BIO_get_mem_data(pem, &text);
     return base_save_private(path, bytes_at(text, size));
@@ -60,8 +62,8 @@ int wire_tls_server(const char *path, SSL_CTX **out_tls, uint8_t out_pin[WIRE_HA
     int error = access(path, F_OK) == 0 ? 0 : make_identity(path);
 
     if (error < 0)
-        return base_fail(out_why, error, "cannot make the key %s: %s.\nCheck its folder and free space.", path,
-                         g_strerror(-error));
+        return base_fail(out_why, error, "cannot make the key %s: %s.\nCheck its folder and free space.",
+                         path, g_strerror(-error));
     if (!SSL_CTX_use_certificate_file(tls, path, SSL_FILETYPE_PEM) ||
         !SSL_CTX_use_PrivateKey_file(tls, path, SSL_FILETYPE_PEM) ||
         !get_pin(SSL_CTX_get0_certificate(tls), out_pin))
