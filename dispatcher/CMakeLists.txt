@@ -1,8 +1,10 @@
+add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
+target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON)
+
 add_executable(fallow
-  main.c progress.c screen.c session.c show.c
+  main.c progress.c session.c
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/run.c
-  deliver/deliver.c deliver/landing.c
   pool/client.c pool/embedded.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
-target_link_libraries(fallow PRIVATE wire PkgConfig::JANSSON)
+target_link_libraries(fallow PRIVATE disp_deliver wire)
 install(TARGETS fallow)

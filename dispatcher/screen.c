@@ -69,7 +69,7 @@ int disp_screen_write(int fd, struct bytes data)
     if (data.size == 0)
         return 0;
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mutex);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&mutex);
     erase();
     is_mid_line[fd] = data.data[data.size - 1] != '\n';
     return base_write_all(fd, data);

@@ -16,6 +16,8 @@
 #include "wire/net/socket.h"
 
 #define DRIP_BYTES MIB
+/* stdin is read no further ahead of the pool than this: it may never end. */
+#define READ_AHEAD_TASKS 2000000
 #define REDIAL_MS 250
 /* Long enough for a coordinator's restart or a change of network. */
 #define REDIAL_FOR_S 30
@@ -37,10 +39,12 @@ struct session {
     struct wire_work feed_more;
     struct wire_timer drip;
     size_t dripped_bytes;
-    bool feeding, accepted;
+    uint64_t accepted_tasks, finished_tasks;
+    bool feeding, accepted, wants_more;
 
     /* Delivering, one batch at a time. The landing belongs to the deliverer while there is a batch. */
     struct disp_landing landing;
+    struct disp_bookmark bookmark;
     struct wire_work deliver;
     GString *batch;
     uint64_t cursor, batch_cursor;
@@ -79,6 +83,12 @@ _Noreturn static void die_detached(const struct session *session, int status, co
              session->feed ? " with the values read so far" : "", session->job);
 }
 
+static void start_delivering(struct session *session, const char *folder, uint64_t job, double created_unix_s)
+{
+    disp_bookmark_open(&session->bookmark, session->client->welcome.pool, job, created_unix_s);
+    disp_landing_init(&session->landing, folder, session->client->welcome.pool, job);
+}
+
 /* ---- Submitting */
 
 /* Hands the link no more than it can soon send. */
@@ -113,6 +123,15 @@ static void on_fed(struct wire_work *work)
     drip(session);
 }
 
+static void feed_if_short(struct session *session)
+{
+    if (!session->wants_more || session->accepted_tasks - session->finished_tasks > READ_AHEAD_TASKS)
+        return;
+    session->wants_more = false;
+    session->feeding = true;
+    wire_lane_submit(session->feeder, &session->feed_more);
+}
+
 static void locate_input(void *context, struct wire_read *read, const msg_Want *want)
 {
     struct session *session = context;
@@ -131,10 +150,11 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
     session->job = accepted->job;
     session->accepted = session->attached = true;
     if (!session->detach && !session->landing.record)
-        disp_landing_init(&session->landing, session->folder, session->client->welcome.pool, session->job);
+        start_delivering(session, session->folder, session->job, accepted->created_unix_s);
     if (!accepted->last) {
-        session->feeding = true;
-        wire_lane_submit(session->feeder, &session->feed_more);
+        session->accepted_tasks = accepted->tasks;
+        session->wants_more = true;
+        feed_if_short(session);
         return;
     }
 
@@ -160,6 +180,8 @@ static void run_delivery(struct wire_work *work)
 {
     struct session *session = WIRE_WORK_OWNER(work, struct session, deliver);
     session->batch_error = disp_deliver(&session->landing, bytes_of(session->batch));
+    if (session->batch_error == 0)
+        disp_bookmark_set(&session->bookmark, session->batch_cursor);
 }
 
 static void on_delivered(struct wire_work *work)
@@ -231,8 +253,8 @@ static void attach(struct session *session, const msg_JobStatus *status)
                      "job %lu delivers its files to %s, which is no folder here.\n"
                      "Make it, or name another with --into DIR.",
                      status->id, folder);
-        disp_landing_init(&session->landing, folder, session->client->welcome.pool, status->id);
-        session->cursor = status->cursor;
+        start_delivering(session, folder, status->id, status->created_unix_s);
+        session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);
     }
     session->job = status->id;
     session->accepted = session->attached = true;
@@ -248,6 +270,8 @@ static void on_plan(struct session *session, const msg_Plan *plan)
         session->cancelling = false;
         pull(session);
     }
+    session->finished_tasks = plan->status.done + plan->status.failed;
+    feed_if_short(session);
     if (!session->leave_status)
         disp_progress_show(&session->progress, plan);
 }

@@ -1,0 +1,20 @@
+# One cmocka suite for each module. The end-to-end tests in e2e/ are run by pytest; see scripts/test.
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+function(add_suite name)
+  add_executable(test_${name} unit/test_${name}.c)
+  target_link_libraries(test_${name} PRIVATE base PkgConfig::CMOCKA ${ARGN})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+add_suite(files)
+add_suite(landing disp_deliver)
+add_suite(message wire_format)
+add_suite(planner sched_core)
+add_suite(store coord_store)
+add_suite(template wire_format)
+add_suite(text)
+add_suite(transfer wire)
+add_suite(yield sched_core)

@@ -40,7 +40,8 @@ struct cell_folder {
 
 struct cell_runner {
     int signal_fd;
-    int pipes[2][2];                   /* stdout's and stderr's */
+    int pipes[3][2]; /* stdout's, stderr's, and for a shell line's failed stages */
+    bool is_shell;
     bool gentle;                       /* guests get SIGTERM before SIGKILL */
     char *program_name, *program_path; /* the last one looked up */
 };
@@ -79,6 +80,9 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
 
 /* ---- scratch.c */
+
+/* False for a folder that a task has removed, or locked itself out of. */
+bool cell_folder_is_usable(int fd);
 
 /* `path` may be NULL. */
 void cell_scratch_init(struct cell_scratch *scratch, const char *path, const char *work);

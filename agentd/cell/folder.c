@@ -171,7 +171,8 @@ static bool is_intact(const struct placed *placed, const struct stat *now)
     if (S_ISDIR(then->st_mode))
         return S_ISDIR(now->st_mode);
     return then->st_ino == now->st_ino && then->st_mode == now->st_mode && then->st_size == now->st_size &&
-           base_ns_of(then->st_mtim) == base_ns_of(now->st_mtim);
+           base_ns_of(then->st_mtim) == base_ns_of(now->st_mtim) &&
+           base_ns_of(then->st_ctim) == base_ns_of(now->st_ctim);
 }
 
 static int collect_file(const struct walk *walk, int dir_fd, const char *name, msg_Piece piece)
@@ -279,9 +280,10 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
 
     g_autoptr(GString) path = g_string_new(NULL);
     folder->round++;
+    folder->spent |= !cell_folder_is_usable(folder->fd);
+    if (folder->spent)
+        fchmod(folder->fd, 0755);
     int error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
-    if (error == -EACCES && path->len == 0 && fchmod(folder->fd, 0755) == 0)
-        error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
     if (error == -ENAMETOOLONG)
         return base_fail(out_why, error, "its folders nest more than %d deep, or make a path over %d bytes",
                          MAX_DEPTH, PATH_MAX - 1);

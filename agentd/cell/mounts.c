@@ -19,13 +19,11 @@
 
 /* Patterns of what guests see, where it exists: programs, and the settings without which they misbehave. */
 static const char *const system_paths[] = {
-    "/usr",
-    "/{bin,sbin,lib,lib32,lib64,libx32}",
+    "/{usr,bin,sbin,lib,lib32,lib64,libx32}",
     "/sys/devices/system/cpu",
-    "/etc/"
-    "{ld.so.cache,alternatives,localtime,timezone,os-release,mime.types,protocols,services,locale.alias}",
-    "/etc/{fonts,ssl/certs,ssl/openssl.cnf,R,perl,texmf,openmpi,groff,matplotlibrc,papersize}",
-    "/etc/{python3*,java-*,ImageMagick-*}",
+    "/etc/{ld.so.cache,alternatives,localtime,timezone,os-release,locale.alias}",
+    "/etc/{mime.types,protocols,services,fonts,ssl/certs,ssl/openssl.cnf,papersize}",
+    "/etc/{R,perl,python3*,java-*,openmpi,texmf,groff,matplotlibrc,ImageMagick-*}",
 };
 static const char *const devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"};
 

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "wire/format/shell.h"
 
 #define READ_BYTES (64 * KIB)
 /* Processes that outlive the command, such as the gzip of `tee >(gzip >out.gz)`, may go on while they
@@ -61,10 +62,12 @@ void cell_runner_init(struct cell_runner *runner, bool gentle)
     *runner = (struct cell_runner){.gentle = gentle};
     runner->signal_fd = cell_must(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch signals");
     /* The pipes serve every task. Their writing ends stay open here, so an exit wakes the launcher once. */
-    for (int stream = 0; stream < 2; stream++) {
+    for (size_t stream = 0; stream < G_N_ELEMENTS(runner->pipes); stream++) {
         cell_must(pipe2(runner->pipes[stream], O_CLOEXEC), "make a pipe");
         fcntl(runner->pipes[stream][0], F_SETFL, O_NONBLOCK);
     }
+    /* Only read at the end, so a full one must not stop the line. */
+    fcntl(runner->pipes[2][1], F_SETFL, O_NONBLOCK);
 }
 
 /* ---- Ending */
@@ -149,6 +152,7 @@ static int spawn(const struct cell_runner *runner, const char *path, char **argv
     pid_t pid = vfork();
     if (pid == 0) {
         if (dup2(runner->pipes[0][1], STDOUT_FILENO) >= 0 && dup2(runner->pipes[1][1], STDERR_FILENO) >= 0 &&
+            (!runner->is_shell || dup2(runner->pipes[2][1], WIRE_SHELL_FAILURE_FD) >= 0) &&
             setpgid(0, 0) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
             execve(path, argv, environ);
         child_error = errno;
@@ -244,6 +248,23 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         ;
 }
 
+/* A line that succeeded takes the status of the first stage that failed in it. */
+static void mind_stages(const struct cell_runner *runner, struct run *run, struct cell_output *output)
+{
+    char statuses[PIPE_BUF] = "", later[PIPE_BUF];
+
+    if (read(runner->pipes[2][0], statuses, sizeof statuses - 1) <= 0)
+        return;
+    while (read(runner->pipes[2][0], later, sizeof later) > 0)
+        ;
+    long status = strtol(statuses, NULL, 10);
+    if (run->status == 0) {
+        run->status = W_EXITCODE((int)CLAMP(status, 1, 255), 0);
+        cell_output_say(
+            output, "a command inside a pipeline failed; if that is fine, write it as { COMMAND || true; }.");
+    }
+}
+
 msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output)
 {
     struct run run = {.start_mono_ns = base_mono_ns()};
@@ -257,6 +278,8 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
         return (msg_Result){.status = error == -ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN};
     }
     follow(runner, &run, output);
+    if (runner->is_shell)
+        mind_stages(runner, &run, output);
     return (msg_Result){
         .outcome = WIFSIGNALED(run.status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
         .status = (uint32_t)(WIFSIGNALED(run.status) ? WTERMSIG(run.status) : WEXITSTATUS(run.status)),

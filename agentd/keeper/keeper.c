@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,6 +18,7 @@
 /* A worker that misses three beats has its guests frozen; one that stays silent has them killed. */
 #define STALLED_NS (3 * AGENT_BEAT_MS * NS_PER_MS)
 #define DEAD_NS (10 * NS_PER_S)
+#define STOP_GRACE_MS 3000
 
 enum {
     POLL_SIGNALS,
@@ -27,7 +29,7 @@ enum {
 static void rehearse(struct agent_keeper *keeper)
 {
     static const struct agent_cell_order order = {.cores = 1, .folder = "/rehearsal"};
-    struct agent_keeper_cell *cell;
+    struct agent_keeper_cell *cell = NULL;
     int sockets[2];
     int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ? -errno : 0;
 
@@ -36,7 +38,7 @@ static void rehearse(struct agent_keeper *keeper)
         error = agent_cell_spawn(keeper, &order, sockets[1], &cell);
     }
     /* A launcher that finds no work leaves with 0, and one that fails has said why. */
-    if (error < 0 || agent_cell_reap(keeper, cell) != 0) {
+    if (!cell || agent_cell_reap(keeper, cell) != 0) {
         agent_cgroup_release(&keeper->cgroup);
         base_die(
             BASE_EXIT_USAGE,
@@ -177,8 +179,10 @@ static int stop_worker(pid_t worker, int signal_fd)
     bool asked = read(signal_fd, &caught, sizeof caught) == sizeof caught;
     int status = 0;
 
+    AUTO_CLOSE int worker_fd = pidfd_open(worker, 0);
     kill(worker, SIGTERM);
-    kill(worker, SIGCONT);
+    if (poll(&(struct pollfd){worker_fd, POLLIN}, 1, STOP_GRACE_MS) <= 0)
+        kill(worker, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(worker, &status, 0));
     if (WIFSIGNALED(status) && !asked)
         base_log("the worker died of SIG%s, so its guests were stopped.", sigabbrev_np(WTERMSIG(status)));

@@ -123,6 +123,7 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
     base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job,
              cause);
 
+    g_clear_pointer(&attempt->spool, agent_spool_free);
     /* The outlook goes first, or the task would come straight back. */
     worker->resting = worker->options->trust != AGENT_EMBEDDED;
     agent_uplink_tell_outlook(worker);
@@ -253,6 +254,9 @@ static void list_attempt(void *serial, void *attempt, void *list)
 
 void agent_attempts_list(struct agent_worker *worker, GString *out_list)
 {
+    /* What has not started may have gone to another agent by now. */
+    for (const struct agent_attempt *attempt; (attempt = g_queue_peek_head(&worker->waiting));)
+        g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(attempt->task.attempt.serial));
     g_hash_table_foreach(worker->jobs, unconfirm, NULL);
     g_hash_table_foreach(worker->attempts, list_attempt, out_list);
 }

@@ -114,7 +114,7 @@ int agent_job_take(struct agent_worker *worker, const msg_Message *brief);
 int agent_attempts_take(struct agent_worker *worker, struct bytes tasks);
 void agent_attempts_release(struct agent_worker *worker, const msg_Release *release);
 
-/* Appends the Attempt of each one held, for a Registration. */
+/* Drops the attempts that have not started, and appends the Attempt of each other, for a Registration. */
 void agent_attempts_list(struct agent_worker *worker, GString *out_list);
 
 /* Moves a waiting attempt to the end of a cell's batch, and one that the cell will not run back again. */

@@ -165,8 +165,9 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
 {
     switch (message->which_body) {
     case msg_Message_session_tag:
-        if (peer->job || !peer->who.user)
+        if (peer->has_session || !peer->who.user)
             return -EBADMSG;
+        peer->has_session = true;
         return message->session.has_spec ? coord_submission_start(peer, message)
                                          : coord_delivery_attach(peer, message);
     case msg_Message_values_tag:

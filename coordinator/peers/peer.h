@@ -24,7 +24,8 @@ struct coord_peer {
     struct coord_agent *agent; /* once registered */
 
     /* A dispatcher's session. */
-    uint64_t job;
+    bool has_session;
+    uint64_t job;                        /* 0 until the store has confirmed it */
     struct coord_submission *submission; /* while it may still add tasks */
     enum {
         COORD_NOT_PULLING,

@@ -7,11 +7,13 @@
 #include "coordinator/queue/queue.h"
 
 #define FILES_PER_ROUND 2048
+#define LISTS_MAX_BYTES (4 * GIB)
 
 struct coord_submission {
     uint32_t n_axes;
     uint64_t counts[WIRE_MAX_AXES];
     size_t longest_bytes[WIRE_MAX_AXES];
+    uint64_t lists_bytes; /* of all its values and inputs */
     bool has_grown, closed;
 
     /* A round looks for missing files and fetches them; one that finds none commits the Grow that waits. */
@@ -139,8 +141,8 @@ static void on_round(struct coord_request *request)
     }
     if (round->grow) {
         submission->grow_waits = false;
-        coord_peer_send(peer,
-                        WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open));
+        coord_peer_send(peer, WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open,
+                                           request->status.created_unix_s));
     }
     end_round(peer);
 }
@@ -248,11 +250,16 @@ int coord_submission_continue(struct coord_peer *peer, const msg_Message *messag
 {
     if (!peer->submission || peer->submission->closed || peer->submission->grow_waits)
         return -EBADMSG;
-    if (message->which_body == msg_Message_values_tag)
-        return add_values(peer, message);
-    if (message->which_body == msg_Message_inputs_tag)
-        return add_inputs(peer, message);
-    return grow(peer, message->grow.last);
+    if (message->which_body == msg_Message_grow_tag)
+        return grow(peer, message->grow.last);
+
+    bool is_values = message->which_body == msg_Message_values_tag;
+    peer->submission->lists_bytes +=
+        is_values ? message->values.items.size + message->values.traits.size : message->inputs.items.size;
+    if (peer->submission->lists_bytes > LISTS_MAX_BYTES)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST,
+                                 "a job's values and file names can take at most 4 GiB.\nSplit it.");
+    return is_values ? add_values(peer, message) : add_inputs(peer, message);
 }
 
 static void store_abandonment(struct coord_request *request, struct coord_store *store)

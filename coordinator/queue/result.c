@@ -123,6 +123,8 @@ static void take_host_fault(struct coord_task *task, const char *agent_name, con
         coord_task_put_back(task);
 }
 
+static void collect(struct coord_agent *agent, const msg_Result *result);
+
 static void on_output(struct coord_peer *peer, void *context, int error)
 {
     g_autofree struct collection *collection = context;
@@ -136,7 +138,10 @@ static void on_output(struct coord_peer *peer, void *context, int error)
     collection->result.detail = bytes_of(detail);
     if (error == 0) {
         gather(task, &peer->who, collection->result);
-    } else if (error == -ECANCELED && agent && !agent->peer) {
+    } else if (error == -ECANCELED && agent && agent->peer) {
+        /* The agent is back already, on another connection. */
+        collect(agent, &collection->result);
+    } else if (error == -ECANCELED && agent) {
         /* The link is down: the agent has until its lease ends to offer the result again. */
         coord_task_put_back(task);
         coord_task_adopt(agent, attempt);
@@ -148,6 +153,14 @@ static void on_output(struct coord_peer *peer, void *context, int error)
     }
 }
 
+static void collect(struct coord_agent *agent, const msg_Result *result)
+{
+    struct collection *collection = g_new(struct collection, 1);
+
+    *collection = (struct collection){*result, bytes_copy(result->detail)};
+    coord_transfer_fetch(agent->peer, result->attempt.job, &result->stored, on_output, collection);
+}
+
 static void take_finished(struct coord_agent *agent, struct coord_task *task, const msg_Result *result)
 {
     /* The first result wins, even from an attempt that had been given up for lost. */
@@ -155,14 +168,10 @@ static void take_finished(struct coord_agent *agent, struct coord_task *task, co
         coord_agent_release(task->agent, &task->task.attempt);
     task->task.attempt = result->attempt;
     coord_task_end(task, result->run_s);
-    if (!result->has_stored) {
+    if (result->has_stored)
+        collect(agent, result);
+    else
         gather(task, &agent->who, *result);
-        return;
-    }
-
-    struct collection *collection = g_new(struct collection, 1);
-    *collection = (struct collection){*result, bytes_copy(result->detail)};
-    coord_transfer_fetch(agent->peer, result->attempt.job, &result->stored, on_output, collection);
 }
 
 static void take(struct coord_agent *agent, const msg_Result *result)

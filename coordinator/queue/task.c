@@ -145,8 +145,9 @@ struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt
 
     if (!task || !coord_attempt_is_genuine(agent->pool, agent->who.id, attempt))
         return NULL;
+    /* One that had been given up for lost goes on beside its successor, and the first result wins. */
     if (task->state != COORD_TASK_READY)
-        return task->task.attempt.serial == attempt->serial ? task : NULL;
+        return task->state == COORD_TASK_HELD || task->task.attempt.serial == attempt->serial ? task : NULL;
 
     task->task.attempt = *attempt;
     set_state(task, COORD_TASK_HELD, agent);

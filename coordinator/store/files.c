@@ -133,7 +133,7 @@ int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t 
         memcpy(name.hash, base_sql_bytes(row, 1).data, WIRE_HASH_BYTES);
         if (SQL_NUMBER(store->sql,
                        "DELETE FROM file WHERE user = ?1 AND hash = ?2 AND NOT EXISTS "
-                       "(SELECT 1 FROM job_file WHERE user = ?1 AND hash = ?2) RETURNING content IS NULL",
+                       "(SELECT 1 FROM job_file WHERE user = ?1 AND hash = ?2) RETURNING 1",
                        SQL_INT(name.user), SQL_HASH(name.hash)))
             g_array_append_val(store->files_to_remove, name);
     }

@@ -120,7 +120,7 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
                       char **out_why)
 {
     struct digest credential = digest_of(hello->credential);
-    struct coord_member member;
+    struct coord_member member = {0};
 
     if (find_member(store, credential, &member) && member.role == hello->role) {
         *out_member = member;

@@ -22,9 +22,27 @@ struct disp_landing {
     bool diverted;
 };
 
-/* ---- landing.c */
+/* How far this machine has delivered a job. The coordinator knows too, but only as of its last commit. */
+struct disp_bookmark {
+    int fd;
+    uint64_t job;
+    struct {
+        double created_unix_s; /* tells the job from an earlier one with its number */
+        uint64_t cursor;
+    } entry;
+};
+
+/* ---- bookmark.c */
+
+/* Where the records of a pool's jobs are; a new string. */
+char *disp_records_folder(uint64_t pool);
 
 /* Takes the job's lock on this machine, or ends the process. */
+void disp_bookmark_open(struct disp_bookmark *bookmark, uint64_t pool, uint64_t job, double created_unix_s);
+void disp_bookmark_set(struct disp_bookmark *bookmark, uint64_t cursor);
+
+/* ---- landing.c */
+
 void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_t pool, uint64_t job);
 
 /* Takes a task's pieces in order, and then NULL. Output streams are ignored. */

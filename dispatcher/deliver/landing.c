@@ -28,22 +28,6 @@ static char *in_record(const struct disp_landing *landing, const char *name)
     return g_build_filename(landing->record, name, NULL);
 }
 
-static void lock_job(const char *pool_folder, uint64_t job)
-{
-    g_autofree char *path = g_build_filename(pool_folder, "lock", NULL);
-    struct flock one_byte = {.l_type = F_WRLCK, .l_start = (off_t)job, .l_len = 1};
-    int fd =
-        g_mkdir_with_parents(pool_folder, 0700) < 0 ? -1 : open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-
-    if (fd < 0)
-        base_die(BASE_EXIT_USAGE,
-                 "cannot write in %s: %s.\nSet that right, and `fallow wait %lu` delivers the job.",
-                 pool_folder, g_strerror(errno), job);
-    if (fcntl(fd, F_SETLK, &one_byte) < 0 && (errno == EAGAIN || errno == EACCES))
-        base_die(BASE_EXIT_USAGE,
-                 "another `fallow` is delivering job %lu.\nTo watch it, use `fallow status %lu`.", job, job);
-}
-
 static void read_journal(struct disp_landing *landing)
 {
     g_autofree char *path = in_record(landing, JOURNAL), *content = NULL;
@@ -62,9 +46,8 @@ static void read_journal(struct disp_landing *landing)
 
 void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_t pool, uint64_t job)
 {
-    g_autofree char *name = g_strdup_printf("jobs/%016lx", pool), *pool_folder = base_path_state(name);
+    g_autofree char *pool_folder = disp_records_folder(pool);
 
-    lock_job(pool_folder, job);
     *landing = (struct disp_landing){
         .folder = g_strdup(folder),
         .record = g_strdup_printf("%s/%lu", pool_folder, job),

@@ -5,6 +5,10 @@
 
 #define DISP_CREDENTIAL_NAME "credential"
 
+/* Embedded tasks find a "+" more in this variable than their submitter did. A `fallow run` inside one so gets
+ * an embedded pool of its own, and does not wait for the core that its caller holds. */
+#define DISP_NESTING_VARIABLE "FALLOW_NESTING"
+
 struct disp_client {
     struct wire_loop *loop;
     bool embedded;

@@ -19,7 +19,9 @@
 /* Home folders are often shared between hosts, and neither sockets nor SQLite files can be. */
 static char *state_path(const char *name)
 {
-    g_autofree char *relative = g_strdup_printf("embedded/%s/%s", g_get_host_name(), name);
+    const char *nesting = g_getenv(DISP_NESTING_VARIABLE);
+    g_autofree char *relative =
+        g_strdup_printf("embedded/%s%s/%s", g_get_host_name(), nesting ? nesting : "", name);
     return base_path_state(relative);
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "dispatcher/pool/client.h"
 #include "dispatcher/submit/submit.h"
 
 #define SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?"
@@ -27,15 +28,29 @@ static bool is_shell_line(char *const *words, size_t n_words)
     return false;
 }
 
+static void append_quoted(GString *line, const char *text, size_t length)
+{
+    g_autofree char *literal = g_strndup(text, length), *quoted = g_shell_quote(literal);
+    g_string_append(line, strspn(literal, PLAIN_LETTERS) == length ? literal : quoted);
+}
+
+/* Each word but an operator stays the one word that it would be in a direct command. */
 static char *join_line(char *const *words, size_t n_words)
 {
     GString *line = g_string_new(NULL);
 
     for (size_t i = 0; i < n_words; i++) {
-        bool bare = n_words == 1 || is_operator(words[i]) ||
-                    (*words[i] && !words[i][strspn(words[i], PLAIN_LETTERS)]);
-        g_autofree char *word = bare ? g_strdup(words[i]) : g_shell_quote(words[i]);
-        g_string_append_printf(line, "%s%s", i ? " " : "", word);
+        const char *rest = words[i];
+        g_string_append(line, i ? " " : "");
+        if (n_words == 1 || is_operator(rest) || !*rest) {
+            g_string_append(line, *rest ? rest : "''");
+            continue;
+        }
+        for (struct wire_placeholder each; wire_template_find(rest, &each); rest = each.end) {
+            append_quoted(line, rest, (size_t)(each.start - rest));
+            g_string_append_len(line, each.start, each.end - each.start);
+        }
+        append_quoted(line, rest, strlen(rest));
     }
     return g_string_free(line, FALSE);
 }
@@ -140,6 +155,10 @@ static void set_environment(struct disp_job *job, const GPtrArray *variables)
                      "--env %s: there is no such variable.\nExport it, or write --env NAME=VALUE.", variable);
         entries = g_environ_setenv(entries, name, value, TRUE);
         g_hash_table_add(asked, name);
+    }
+    if (job->spec.in_place) {
+        g_autofree char *deeper = g_strconcat("+", g_getenv(DISP_NESTING_VARIABLE), NULL);
+        entries = g_environ_setenv(entries, DISP_NESTING_VARIABLE, deeper, TRUE);
     }
     for (char **entry = entries; *entry; entry++) {
         g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));

@@ -84,18 +84,18 @@ GArray *disp_names_new(const struct disp_job *job, const struct disp_request *re
 {
     GArray *names = g_array_new(FALSE, FALSE, sizeof(struct name));
     bool is_line = job->spec.kind == msg_TASK_SHELL;
-    bool runs_shell = is_line || g_strv_contains((const char *const *)job->words, "-c");
+    bool after_c = false;
     g_auto(GStrv) shell_words = NULL;
 
     for (guint i = 0; i < request->inputs->len; i++)
         add_name(names, sources, request->inputs->pdata[i], DISP_ASKED | DISP_PATTERN);
     if (is_line)
         g_shell_parse_argv(job->words[0], NULL, &shell_words, NULL);
-    for (char **word = shell_words ? shell_words : job->words; *word; word++) {
-        /* A bare * between words is more often a multiplication or a query's than a wish for every file. */
-        bool is_inside = !is_line || strpbrk(*word, " \t\n");
+    for (char **word = shell_words ? shell_words : job->words; *word; after_c = strcmp(*word++, "-c") == 0) {
+        /* Inside a quoted script, a bare * is more often a multiplication than a wish for every file. */
+        bool globs = (is_line || after_c) && !strstr(*word, " * ");
         add_word(names, sources, *word,
-                 runs_shell && !(is_inside && strstr(*word, " * ")) ? DISP_PATTERN : DISP_NAMED);
+                 (globs ? DISP_PATTERN : DISP_NAMED) | (after_c ? DISP_SCRIPT : DISP_NAMED));
     }
     return names;
 }
@@ -115,6 +115,10 @@ static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct 
             disp_shipment_add(shipment, word, name->naming);
             if (equals)
                 disp_shipment_add(shipment, equals + 1, name->naming);
+
+            g_auto(GStrv) parts = name->naming & DISP_SCRIPT ? g_strsplit_set(word, DELIMITERS, -1) : NULL;
+            for (char **part = parts; part && *part; part++)
+                disp_shipment_add(shipment, *part, name->naming);
         }
     }
 }

@@ -109,15 +109,25 @@ static void add_entry(struct disp_shipment *shipment, const char *path, const st
         disp_shipment_flush(shipment);
 }
 
+static void mention_hidden(struct disp_shipment *shipment, const char *path, const char *remedy)
+{
+    if (shipment->told_hidden || g_hash_table_contains(shipment->of_job, path))
+        return;
+    shipment->told_hidden = true;
+    disp_screen_log("%s stays at home, as all that starts with a dot does.\nIf tasks need it, add --in %s",
+                    path, remedy);
+}
+
 static void add_tree(struct disp_shipment *shipment, const char *path, bool with_hidden)
 {
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, NULL);
     size_t skip = strcmp(path, ".") == 0 ? 2 : 0;
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
-        if (entry->fts_level > 0 && entry->fts_name[0] == '.' && !with_hidden)
+        if (entry->fts_level > 0 && entry->fts_name[0] == '.' && !with_hidden) {
+            mention_hidden(shipment, entry->fts_path, path);
             fts_set(tree, entry, FTS_SKIP);
-        else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
+        } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
             die_unreadable(entry->fts_path, entry->fts_errno);
         else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_D) && entry->fts_pathlen > skip)
             add_entry(shipment, entry->fts_path + skip, entry->fts_statp);
@@ -230,13 +240,13 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
     if (!*path) {
         if (naming & DISP_ASKED)
             add_tree(shipment, ".", true);
+        else if (strcmp(name, ".") == 0 && shipment->axis == WIRE_AXIS_JOB && !shipment->has_all)
+            mention_hidden(shipment, "the working folder (.)", ".");
+        shipment->has_all |= naming & DISP_ASKED;
     } else if (naming & DISP_ASKED || (path[0] != '.' && !strstr(path, "/."))) {
         add_beneath(shipment, path, naming);
-    } else if (!shipment->told_hidden && !g_hash_table_contains(shipment->of_job, path) &&
-               shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE &&
-               g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
-        shipment->told_hidden = true;
-        disp_screen_log("%s is hidden, so it stays at home.\nTo send it, add --in %s.", path, path);
+    } else if (shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE && access(path, F_OK) == 0) {
+        mention_hidden(shipment, path, path);
     }
 }
 

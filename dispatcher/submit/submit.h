@@ -87,6 +87,7 @@ struct disp_shipment {
     GString *frames;               /* where full lists go */
     uint64_t n_files, size_bytes;
     unsigned n_looks_outside;
+    bool has_all; /* --in . */
     bool told_outside, told_hidden;
 };
 
@@ -95,6 +96,7 @@ enum disp_naming {
     DISP_ASKED = 1 << 0,     /* by --in: it must exist, and may be or hold dot-files */
     DISP_PATTERN = 1 << 1,   /* a glob */
     DISP_ENCLOSING = 1 << 2, /* a folder that only has to exist */
+    DISP_SCRIPT = 1 << 3,    /* after -c: its values may hold further names */
 };
 
 void disp_shipment_init(struct disp_shipment *shipment, const char *folder);

@@ -3,8 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "wire/format/shell.h"
+
 #define NUMBER_BYTES 24
-#define SHELL_MAX_NESTING 32
 
 static bool parse_placeholder(const char *brace, struct wire_placeholder *out)
 {
@@ -68,10 +69,8 @@ static struct bytes edited(struct bytes value, enum wire_edit edit)
     return value;
 }
 
-typedef void value_sink(void *context, struct bytes value, bool first);
-
-static void for_each_value(const struct wire_placeholder *placeholder, struct wire_values values,
-                           value_sink *sink, void *context)
+void wire_template_each_value(const struct wire_placeholder *placeholder, struct wire_values values,
+                              wire_value_sink *sink, void *context)
 {
     if (placeholder->column == WIRE_TASK_NUMBER) {
         char number[NUMBER_BYTES];
@@ -99,100 +98,9 @@ void wire_template_fill(GString *out, const char *word, struct wire_values value
     for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder);
          word = placeholder.end) {
         bytes_append(out, bytes_at(word, (size_t)(placeholder.start - word)));
-        for_each_value(&placeholder, values, add_to_word, out);
+        wire_template_each_value(&placeholder, values, add_to_word, out);
     }
     bytes_append(out, bytes_at(word, strlen(word) + 1));
-}
-
-/* A value with anything but plain characters never becomes part of the line. It is passed as an argument
- * and the line refers to it, so it stays text even where the quoting around it is misjudged. */
-struct shell_line {
-    GString *text;
-    GPtrArray *arguments;
-    char open[SHELL_MAX_NESTING]; /* the quotes and parentheses that are open, innermost last */
-    size_t depth;
-};
-
-static char innermost(const struct shell_line *line)
-{
-    return line->depth ? line->open[line->depth - 1] : '(';
-}
-
-static void follow_quotes(struct shell_line *line, const char *text, const char *end)
-{
-    for (const char *next = text; next < end; next++) {
-        char open = innermost(line);
-        bool quoted = open == '\'' || open == '"';
-
-        if (*next == '\\' && open != '\'')
-            next++;
-        else if (line->depth && *next == (open == '(' ? ')' : open))
-            line->depth--;
-        else if (line->depth == SHELL_MAX_NESTING || open == '\'')
-            continue;
-        else if (*next == '`' || (!quoted && strchr("'\"(", *next)) ||
-                 (*next == '(' && next > text && next[-1] == '$'))
-            line->open[line->depth++] = *next;
-    }
-}
-
-static bool is_plain(struct bytes value)
-{
-    for (size_t i = 0; i < value.size; i++)
-        if (!g_ascii_isalnum(value.data[i]) && !strchr("_-+./:@%", value.data[i]))
-            return false;
-    return value.size > 0;
-}
-
-static void add_to_line(void *context, struct bytes value, bool first)
-{
-    struct shell_line *line = context;
-    char open = innermost(line);
-
-    if (!first)
-        g_string_append_c(line->text, ' ');
-    if (is_plain(value)) {
-        bytes_append(line->text, value);
-        return;
-    }
-    g_string_append(line->text, open == '\'' ? "'\"" : open == '"' ? "" : "\"");
-    g_string_append_printf(line->text, "${_fallow[%u]}", line->arguments->len);
-    g_string_append(line->text, open == '\'' ? "\"'" : open == '"' ? "" : "\"");
-    g_ptr_array_add(line->arguments, bytes_to_text(value));
-}
-
-/* With pipefail, `sort x | head && next` would skip `next` over a harmless SIGPIPE. So the line keeps
- * bash's usual flow, while a trap notes any other failure before the last stage of a pipeline. */
-static const char watch_pipelines[] =
-    "_fallow_check() { while (($# > 1)); do (($1 == 0 || $1 == 141)) || _fallow_failed=$1; shift; done; }; "
-    "trap '_fallow_check \"${PIPESTATUS[@]}\"' DEBUG; ";
-static const char report_pipelines[] = "\n\nexit $(($? ? $? : _fallow_failed))";
-
-static void add_shell_command(GPtrArray *argv, const char *word, struct wire_values values)
-{
-    struct shell_line line = {.text = g_string_new(NULL), .arguments = g_ptr_array_new()};
-    bool has_pipeline = strchr(word, '|') != NULL;
-
-    for (struct wire_placeholder placeholder; wire_template_find(word, &placeholder);
-         word = placeholder.end) {
-        follow_quotes(&line, word, placeholder.start);
-        bytes_append(line.text, bytes_at(word, (size_t)(placeholder.start - word)));
-        for_each_value(&placeholder, values, add_to_line, &line);
-    }
-    g_string_append(line.text, word);
-    if (has_pipeline)
-        g_string_append(g_string_prepend(line.text, watch_pipelines), report_pipelines);
-    if (line.arguments->len)
-        g_string_prepend(line.text, "_fallow=(\"$@\"); set --; ");
-
-    /* Without --norc, Debian's bash reads ~/.bashrc whenever it finds SSH_CLIENT set. */
-    g_ptr_array_add(argv, g_strdup("bash"));
-    g_ptr_array_add(argv, g_strdup("--norc"));
-    g_ptr_array_add(argv, g_strdup("-c"));
-    g_ptr_array_add(argv, g_string_prepend_c(line.text, ' ')->str); /* a line may start with a dash */
-    g_string_free(line.text, FALSE);
-    g_ptr_array_add(argv, g_strdup("bash"));
-    g_ptr_array_extend_and_steal(argv, line.arguments);
 }
 
 static void add_direct_command(GPtrArray *argv, char *const *words, struct wire_values values)
@@ -210,7 +118,7 @@ char **wire_template_command(msg_TaskKind kind, char *const *words, struct wire_
     GPtrArray *argv = g_ptr_array_new();
 
     if (kind == msg_TASK_SHELL)
-        add_shell_command(argv, words[0], values);
+        wire_shell_add_command(argv, words[0], values);
     else
         add_direct_command(argv, words, values);
     g_ptr_array_add(argv, NULL);

@@ -32,6 +32,11 @@ struct wire_values {
     uint64_t task;        /* from 0 */
 };
 
+/* Calls `sink` with each value that the placeholder stands for, edited. */
+typedef void wire_value_sink(void *context, struct bytes value, bool first);
+void wire_template_each_value(const struct wire_placeholder *placeholder, struct wire_values values,
+                              wire_value_sink *sink, void *context);
+
 /* Appends `word` with the values filled in and a final NUL. Where {} stands for several values, a NUL
  * parts them too: they become several words. */
 void wire_template_fill(GString *out, const char *word, struct wire_values values);

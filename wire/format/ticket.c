@@ -52,7 +52,7 @@ int wire_ticket_parse(const char *text, msg_Ticket *out_ticket, char **out_why)
                          "that is not a token: a token starts with \"" PREFIX "\".\n"
                          "The pool's admin makes one with `fallow-coordinator invite`.");
 
-    g_autofree char *base64 = g_strconcat(word->str + strlen(PREFIX), "===" + (word->len + 3) % 4, NULL);
+    g_autofree char *base64 = g_strconcat(word->str + strlen(PREFIX), &"==="[(word->len + 3) % 4], NULL);
     gsize size;
     g_autofree guchar *body = g_base64_decode(g_strdelimit(g_strdelimit(base64, "-", '+'), "_", '/'), &size);
     struct bytes encoded = bytes_at(body, size > CHECK_BYTES ? size - CHECK_BYTES : 0);

@@ -28,14 +28,14 @@ static void move_all(GQueue *from, GQueue *to)
 
 static void take_work(struct wire_lane *lane, GQueue *batch)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lane->mutex);
-
+    g_mutex_lock(&lane->mutex);
     while (g_queue_is_empty(&lane->waiting))
         g_cond_wait(&lane->has_work, &lane->mutex);
     if (lane->begin)
         move_all(&lane->waiting, batch);
     else
         g_queue_push_tail_link(batch, g_queue_pop_head_link(&lane->waiting));
+    g_mutex_unlock(&lane->mutex);
 }
 
 static void give_back(struct wire_lane *lane, GQueue *batch)

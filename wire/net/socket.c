@@ -11,6 +11,8 @@
 #include "base/log.h"
 
 #define CONNECT_TIMEOUT_S 5
+#define BIND_TRIES 100
+#define BIND_PAUSE_US 10000
 #define ACCEPT_RETRY_MS 100
 /* What the kernel may hold unsent, and so what a heartbeat can find ahead of it. */
 #define UNSENT_MAX_BYTES (128 * 1024)
@@ -50,7 +52,13 @@ static int start_listening(int fd, const struct sockaddr *address, socklen_t siz
         unlink(((const struct sockaddr_un *)address)->sun_path);
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    return bind(fd, address, size) < 0 || listen(fd, SOMAXCONN) < 0 ? -errno : 0;
+    /* The kernel takes a ring apart after its process has gone, and until then the ring keeps the port. */
+    for (int try = 0; bind(fd, address, size) < 0; try++) {
+        if (errno != EADDRINUSE || try == BIND_TRIES)
+            return -errno;
+        g_usleep(BIND_PAUSE_US);
+    }
+    return listen(fd, SOMAXCONN) < 0 ? -errno : 0;
 }
 
 static int start_connection(int fd, const struct sockaddr *address, socklen_t size)

@@ -1,0 +1,34 @@
+#include "base/text.h"
+#include "tests/unit/suite.h"
+
+static void assert_spelled(char *text, const char *expected)
+{
+    assert_string_equal(text, expected);
+    g_free(text);
+}
+
+static void control_characters_and_broken_utf8_are_escaped(void **state)
+{
+    assert_spelled(base_text_printable(bytes_of_text("na\xc3\xafve \xe2\x82\xac")),
+                   "na\xc3\xafve \xe2\x82\xac");
+    assert_spelled(base_text_printable(bytes_at("a\033[2J\n\t\0\x7f", 9)), "a\\x1b[2J\\n\\t\\x00\\x7f");
+    assert_spelled(base_text_printable(bytes_of_text("\xc2\x9b\xff\xe2\x82")), "\\xc2\\x9b\\xff\\xe2\\x82");
+}
+
+static void quantities_take_a_fitting_unit(void **state)
+{
+    assert_spelled(base_text_duration(0.44), "0.4s");
+    assert_spelled(base_text_duration(59.6), "1m00s");
+    assert_spelled(base_text_duration(7800), "2h10m");
+    assert_spelled(base_text_duration(273600), "3d04h");
+    assert_spelled(base_text_size(3 * MIB / 2), "1.5 MiB");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(control_characters_and_broken_utf8_are_escaped),
+        cmocka_unit_test(quantities_take_a_fitting_unit),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
