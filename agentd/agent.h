@@ -5,14 +5,18 @@
  *     cells/N/                  a cell's scratch space
  *     root/                     empty: where a cell assembles its root
  *     worker/identity           the credential
+ *     worker/terms.1            the owner's pause, cap and quiet hours
  *     worker/cache/USER/HASH    input files
  *     worker/spool/             large outputs, until the coordinator has committed them
  */
 #pragma once
 
 #include <limits.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 
+#include "base/hours.h"
+#include "sched-core/yield.h"
 #include "wire/format/message.h"
 
 #define AGENT_CELLS_DIR "cells"
@@ -21,6 +25,7 @@
 #define AGENT_IDENTITY_FILE "identity"
 #define AGENT_CACHE_DIR "cache"
 #define AGENT_SPOOL_DIR "spool"
+#define AGENT_LENT_DIR "lent" /* in a cell's scratch space: links to the cache */
 
 /* From the range that systemd leaves unassigned. The worker has the first; each agent on a machine takes
  * a block after it, with a uid for each cell. */
@@ -33,8 +38,13 @@
 #define AGENT_MAX_LENT 256
 #define AGENT_LENT_PREFIX ".fallow-lent-"
 
-/* While there are cells, the worker shows the keeper this often that it is alive. */
-#define AGENT_BEAT_MS 250
+/* While there are cells, the worker shows the keeper this often that it is alive, and the keeper shows the
+ * launchers. After a silence of AGENT_STALLED_NS, guests are stopped. */
+#define AGENT_BEAT_MS 200
+#define AGENT_STALLED_NS INT64_C(700000000)
+
+#define AGENT_MAX_FOLDERS 32
+#define AGENT_REHEARSAL_CELL 1
 
 enum agent_trust {
     AGENT_SHARED,   /* root, and every guard */
@@ -46,35 +56,100 @@ struct agent_options {
     enum agent_trust trust;
     const char *name;
     uint32_t cores;
-    bool dedicated;
-    msg_Ticket identity; /* with the credential; for an embedded agent, unused */
+    bool dedicated, keeps_awake;
+    const struct sc_yield_policy *policy;
+    const char *hours_text; /* NULL for always */
+    struct base_hours hours;
+    char *folders[AGENT_MAX_FOLDERS + 1]; /* that guests may read; ends with NULL */
+    msg_Ticket identity;                  /* with the credential; for an embedded agent, unused */
     const char *address;
     bool is_new; /* the coordinator has not accepted this credential yet */
     bool has_invitation;
     uint8_t invitation[WIRE_SECRET_BYTES];
 };
 
-/* What a cell is built for. The worker sends it to the keeper with the launcher's end of a socket, and
- * closes its own end to have the cell destroyed. A message of one byte is a beat. */
+struct agent_limits {
+    uint64_t memory_bytes, disk_bytes;
+    uint64_t streams_bytes; /* of stdout and stderr together */
+    uint32_t threads;
+};
+
+/* The kernel refuses threads a little past the limit, so that the warden gets to see it passed. */
+#define AGENT_THREADS_HARD_LIMIT(threads) ((uint64_t)(threads) / 4 * 5)
+
+/* Why a cell was stopped. */
+enum agent_verdict {
+    AGENT_NO_VERDICT,
+    AGENT_OVER_MEMORY, /* the task's own doing */
+    AGENT_OVER_DISK,
+    AGENT_OVER_STREAMS,
+    AGENT_OVER_THREADS,
+    AGENT_SHORT_OF_MEMORY, /* evictions */
+    AGENT_SHORT_OF_DISK,
+    AGENT_UNWATCHED,
+};
+
+/* ---- The worker to the keeper, which tells the two apart by their size */
+
+struct agent_beat {
+    uint32_t cores; /* that the owner's and the admin's terms allow */
+};
+
+/* What a cell is built for. It comes with the launcher's end of a socket; the worker closes its own end to
+ * have the cell destroyed. */
 struct agent_cell_order {
+    uint64_t number; /* greater than any before it; names its cgroup and its scratch folder */
     uint32_t user, cores;
+    struct agent_limits limits;
     char folder[PATH_MAX];
     uint32_t n_lent;
     uint8_t lent[AGENT_MAX_LENT][WIRE_HASH_BYTES];
 };
 
-/* What a launcher reads from AGENT_PLAN_FD when it starts. */
-struct agent_cell_plan {
-    enum agent_trust trust;
-    uid_t uid;
-    uint64_t number; /* names its scratch folder */
-    struct agent_cell_order order;
+/* ---- The keeper to the worker */
+
+struct agent_share {
+    uint32_t offered_cores, thawed_cores;
+    bool beside_job;
 };
+
+struct agent_surroundings {
+    bool on_battery, hot, present, has_slept;
+};
+
+struct agent_notice {
+    enum {
+        AGENT_SHARE,
+        AGENT_SURROUNDINGS,
+        AGENT_VERDICT
+    } kind;
+    struct agent_share share;
+    struct agent_surroundings surroundings;
+    uint64_t cell; /* a verdict comes before the end of its cell's socket */
+    enum agent_verdict verdict;
+};
+
+/* ---- The keeper to a launcher, whose arguments are the folders that guests may read */
 
 #define AGENT_WORKER_FD 3
 #define AGENT_PLAN_FD 4
+#define AGENT_PULSE_FD 5
 
-/* The keeper to the worker, whenever it changes. */
-struct agent_share {
-    uint32_t offered_cores, thawed_cores;
+struct agent_cell_plan {
+    enum agent_trust trust;
+    uid_t uid;
+    struct agent_cell_order order;
 };
+
+struct agent_pulse {
+    _Atomic int64_t mono_ns;
+};
+
+/* What guests may fill of a disk: all but a twentieth of it, or 5 GiB if that is less. */
+static inline uint64_t agent_disk_spare_bytes(const struct statvfs *disk)
+{
+    uint64_t free_bytes = disk->f_bavail * disk->f_frsize;
+    uint64_t reserve_bytes = MIN(disk->f_blocks * disk->f_frsize / 20, 5 * GIB);
+
+    return free_bytes > reserve_bytes ? free_bytes - reserve_bytes : 0;
+}

@@ -14,7 +14,7 @@
 #include "base/paths.h"
 
 static const char help[] =
-    "Usage: fallow-agentd [--state DIR] [--join TOKEN] [--name NAME] [--cores N] [--dedicated]\n"
+    "Usage: fallow-agentd [--state DIR] [--join TOKEN] [--name NAME] [--cores N] [OPTION...]\n"
     "Lend this machine's idle cores to a pool. Guests run in sandboxes at idle priority,\n"
     "and are frozen while the machine's owner is busy.\n"
     "\n"
@@ -24,6 +24,12 @@ static const char help[] =
     "                (default: /var/lib/fallow/agent for root, ~/.local/state/fallow/agent for others)\n"
     "  --name NAME   the name to join under (default: the host name)\n"
     "  --cores N     lend at most N cores (default: all)\n"
+    "  --policy NAME gentle (default): work once the owner has left, and beside an unattended job\n"
+    "                strict: never while a session is in use or the owner has anything running\n"
+    "                eager: in every lull, whoever is there\n"
+    "  --hours WHEN  work only then, as in \"mon-fri 19:00-07:00, sat-sun\"\n"
+    "  --folder DIR  let guests read this folder; may be repeated\n"
+    "  --keep-awake  hold off idle sleep while on mains power\n"
     "  --dedicated   the machine has no owner: never freeze\n"
     "  --version\n"
     "\n"
@@ -35,28 +41,59 @@ struct arguments {
     char *state, *token;
 };
 
+static const struct sc_yield_policy *policy_named(const char *name)
+{
+    for (int i = 0; i < SC_N_POLICIES; i++)
+        if (g_ascii_strcasecmp(name, sc_yield_policies[i].name) == 0)
+            return &sc_yield_policies[i];
+    base_die(BASE_EXIT_USAGE, "--policy takes gentle, strict or eager, not \"%s\".", name);
+}
+
+static void add_folder(struct agent_options *options, const char *path)
+{
+    static const char *const cells_own[] = {"/", "/etc", "/tmp", "/dev", "/dev/shm", "/proc", NULL};
+    guint count = g_strv_length(options->folders);
+    char *folder = g_canonicalize_filename(path, NULL);
+
+    if (!g_file_test(folder, G_FILE_TEST_IS_DIR) || g_strv_contains(cells_own, folder) ||
+        count == AGENT_MAX_FOLDERS)
+        base_die(BASE_EXIT_USAGE,
+                 "--folder cannot be %s.\nName up to %d folders that exist, other than /, /etc, /tmp, /dev "
+                 "and /proc.",
+                 folder, AGENT_MAX_FOLDERS);
+    options->folders[count] = folder;
+}
+
+/* The token outlives the working folder, and leaves the command line: any user can read that. */
+static char *take_token(char *argument)
+{
+    g_autofree char *path = argument[0] == '@' ? g_canonicalize_filename(argument + 1, NULL) : NULL;
+    char *token = path ? g_strconcat("@", path, NULL) : g_strdup(argument);
+
+    if (!path && strlen(argument) > 1)
+        memset(argument, 'x', strlen(argument));
+    return token;
+}
+
 static void parse_options(int argc, char **argv, struct arguments *out)
 {
     static const struct option known[] = {
-        {"state", required_argument, NULL, 's'}, {"join", required_argument, NULL, 'j'},
-        {"name", required_argument, NULL, 'n'},  {"cores", required_argument, NULL, 'c'},
-        {"dedicated", no_argument, NULL, 'd'},   {"embedded", required_argument, NULL, 'e'},
-        {"meter", no_argument, NULL, 'm'},       {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},        {0},
+        {"state", required_argument, NULL, 's'},  {"join", required_argument, NULL, 'j'},
+        {"name", required_argument, NULL, 'n'},   {"cores", required_argument, NULL, 'c'},
+        {"dedicated", no_argument, NULL, 'd'},    {"embedded", required_argument, NULL, 'e'},
+        {"policy", required_argument, NULL, 'p'}, {"hours", required_argument, NULL, 'w'},
+        {"folder", required_argument, NULL, 'f'}, {"keep-awake", no_argument, NULL, 'k'},
+        {"meter", no_argument, NULL, 'm'},        {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
-    g_autofree char *here = g_get_current_dir();
 
     for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
         switch (option) {
         case 's':
-            out->state = g_canonicalize_filename(optarg, here);
+            out->state = g_canonicalize_filename(optarg, NULL);
             break;
         case 'j':
-            out->token = optarg[0] == '@' && optarg[1] != '/' ? g_strdup_printf("@%s/%s", here, optarg + 1)
-                                                              : g_strdup(optarg);
-            /* Any user can read a command line, and a token may have uses left. */
-            if (strlen(optarg) > 1 && optarg[0] != '@')
-                memset(optarg, 'x', strlen(optarg));
+            out->token = take_token(optarg);
             break;
         case 'n':
             out->options.name = optarg;
@@ -66,6 +103,19 @@ static void parse_options(int argc, char **argv, struct arguments *out)
             break;
         case 'd':
             out->options.dedicated = true;
+            break;
+        case 'p':
+            out->options.policy = policy_named(optarg);
+            break;
+        case 'w':
+            out->options.hours = base_hours_or_die("--hours", optarg);
+            out->options.hours_text = optarg;
+            break;
+        case 'f':
+            add_folder(&out->options, optarg);
+            break;
+        case 'k':
+            out->options.keeps_awake = true;
             break;
         case 'e':
             out->options.trust = AGENT_EMBEDDED;
@@ -119,6 +169,7 @@ int main(int argc, char **argv)
     int sockets[2];
 
     options->name = g_get_host_name();
+    options->policy = &sc_yield_policies[SC_POLICY_GENTLE];
     options->cores = MIN(g_get_num_processors(), WIRE_MAX_CORES);
     parse_options(argc, argv, &arguments);
     if (!arguments.state)

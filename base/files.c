@@ -50,6 +50,32 @@ int base_write_at(int dir_fd, const char *path, const char *text)
     return write(fd, text, strlen(text)) < 0 ? -errno : 0;
 }
 
+char *base_read_text(int dir_fd, const char *path)
+{
+    AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
+    GString *text = g_string_new(NULL);
+    char block[4096];
+
+    for (ssize_t size; fd >= 0 && (size = read(fd, block, sizeof block)) > 0;)
+        g_string_append_len(text, block, size);
+    return g_string_free(text, FALSE);
+}
+
+uint64_t base_number_after(const char *text, const char *label, uint64_t otherwise)
+{
+    const char *found = strstr(text, label), *start = found ? found + strlen(label) : "";
+    char *end;
+    uint64_t number = g_ascii_strtoull(start, &end, 10);
+
+    return end == start ? otherwise : number;
+}
+
+uint64_t base_read_number(int dir_fd, const char *path, const char *label, uint64_t otherwise)
+{
+    g_autofree char *text = base_read_text(dir_fd, path);
+    return base_number_after(text, label, otherwise);
+}
+
 int base_copy(int from_fd, int to_fd)
 {
     ssize_t moved;

@@ -17,6 +17,13 @@ ssize_t base_read_all(int fd, void *out, size_t size);
 /* Writes `text` to a file that exists, such as one of the kernel's. */
 int base_write_at(int dir_fd, const char *path, const char *text);
 
+/* The content of a file, as a new string: empty if it cannot be read. */
+char *base_read_text(int dir_fd, const char *path);
+
+/* The number that follows the first `label` in a text or a file, or `otherwise`. For the kernel's files. */
+uint64_t base_number_after(const char *text, const char *label, uint64_t otherwise);
+uint64_t base_read_number(int dir_fd, const char *path, const char *label, uint64_t otherwise);
+
 /* Copies from the position of `from_fd` to its end, sharing blocks where the file system can. */
 int base_copy(int from_fd, int to_fd);
 

@@ -46,3 +46,33 @@ char *base_text_duration(double duration_s)
         return g_strdup_printf("%ldh%02ldm", whole_s / 3600, whole_s / 60 % 60);
     return g_strdup_printf("%ldd%02ldh", whole_s / 86400, whole_s / 3600 % 24);
 }
+
+/* A positive number and its unit, one of `units`, whose factor is the one at the same index. */
+static double parse_quantity(const char *text, const char *const *units, const double *factors)
+{
+    size_t length = strspn(text, G_CSET_DIGITS ".");
+    g_autofree char *digits = g_strndup(text, length);
+    const char *unit = text + length + strspn(text + length, " ");
+    char *end;
+    double number = g_ascii_strtod(digits, &end);
+
+    for (size_t i = 0; units[i] && !*end; i++)
+        if (g_ascii_strcasecmp(unit, units[i]) == 0 && number * factors[i] < 1e18)
+            return number * factors[i];
+    return 0;
+}
+
+uint64_t base_text_parse_size(const char *text)
+{
+    static const char *const units[] = {"k",  "kb",  "kib", "m",  "mb",  "mib", "g",
+                                        "gb", "gib", "t",   "tb", "tib", "",    NULL};
+    static const double factors[] = {0x1p10, 0x1p10, 0x1p10, 0x1p20, 0x1p20, 0x1p20, 0x1p30,
+                                     0x1p30, 0x1p30, 0x1p40, 0x1p40, 0x1p40, 1};
+    return (uint64_t)parse_quantity(text, units, factors);
+}
+
+double base_text_parse_duration(const char *text)
+{
+    return parse_quantity(text, (const char *[]){"", "s", "m", "min", "h", "d", NULL},
+                          (double[]){1, 1, 60, 60, 3600, 86400});
+}

@@ -13,6 +13,11 @@ char *base_text_size(uint64_t size_bytes);
 /* "0.4s", "12s", "3m05s", "2h10m", "3d04h" */
 char *base_text_duration(double duration_s);
 
+/* "512M", "1.5G", "2GB" and "2GiB", in powers of 1,024; "90", "90s", "15m", "8h" and "2d". Either case.
+ * Both return 0 for anything else. */
+uint64_t base_text_parse_size(const char *text);
+double base_text_parse_duration(const char *text);
+
 /* The "s" that a count's noun needs. */
 static inline const char *base_plural(uint64_t count)
 {

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 
 import jobs
+import owner
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for benchmark in jobs.BENCHMARKS}
+    known = {benchmark.__name__: benchmark for benchmark in jobs.BENCHMARKS + owner.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
         return 2

@@ -5,7 +5,7 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable, Optional, Sequence
+from typing import Callable, Optional
 
 from harness import ROOT, Pool, User, Word
 
@@ -48,7 +48,8 @@ def seconds(user: User, *command: Word, stdin: Optional[Path] = None) -> float:
         return time.perf_counter() - start
 
 
-def new_pool(folder: Path, agent_options: Sequence[str] = ("--dedicated",)) -> tuple[Pool, User]:
+def new_pool(folder: Path, *agent_options: str) -> tuple[Pool, User]:
+    """With one shared agent."""
     pool = Pool(PROGRAMS, folder)
     pool.add_agent("--cores", str(SLOTS), *agent_options)
     return pool, pool.add_user("bench")

@@ -1,6 +1,7 @@
 #include "coordinator/invite.h"
 
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/auto.h"
@@ -10,7 +11,7 @@
 #include "wire/format/ticket.h"
 #include "wire/net/socket.h"
 
-/* A script may ask right after starting the coordinator. */
+/* A script may ask right after starting the coordinator, when a killed one's socket can still answer. */
 #define CONNECT_TRIES 150
 #define CONNECT_PAUSE_US 20000
 #define NAME_MAX_LENGTH 48
@@ -49,32 +50,44 @@ static msg_Role role_named(const char *name)
              "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
 }
 
+static int ask_once(const char *path, const msg_Invite *invite, msg_Ticket *out_ticket)
+{
+    g_autofree char *why = NULL;
+    g_autoptr(GString) storage = g_string_new(NULL);
+    AUTO_CLOSE int fd = wire_connect(path, &why);
+    msg_Message reply = {.which_body = msg_Message_invite_tag, .invite = *invite};
+
+    if (fd < 0)
+        return fd;
+    if (wire_frame_write(fd, WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_ADMIN)) < 0 ||
+        wire_frame_write(fd, &reply) < 0 || wire_frame_read(fd, storage, &reply) < 0)
+        return -ECONNRESET;
+    if (reply.which_body == msg_Message_refusal_tag)
+        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(reply.refusal.reason));
+    if (wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_ticket_tag)
+        return -ECONNRESET;
+    *out_ticket = reply.ticket;
+    return 0;
+}
+
 static msg_Ticket ask(const char *state, const msg_Invite *invite)
 {
     g_autofree char *relative = g_build_filename(state, BASE_SOCKET_NAME, NULL);
     g_autofree char *path = g_canonicalize_filename(relative, NULL);
-    g_autofree char *why = NULL;
-    AUTO_CLOSE int fd = -ENOENT;
+    msg_Ticket ticket = {0};
+    int error;
 
-    for (int try = 0; try < CONNECT_TRIES && (fd == -ENOENT || fd == -ECONNREFUSED); try++) {
-        g_usleep(try ? CONNECT_PAUSE_US : 0);
-        g_clear_pointer(&why, g_free);
-        fd = wire_connect(path, &why);
+    signal(SIGPIPE, SIG_IGN);
+    for (int try = 0; (error = ask_once(path, invite, &ticket)) < 0; try++) {
+        if (try == CONNECT_TRIES || error == -EACCES)
+            base_die(
+                BASE_EXIT_UNREACHABLE,
+                "no coordinator answers at %s: %s.\nStart `fallow-coordinator` first, as the same user and "
+                "with the same --state.",
+                path, g_strerror(-error));
+        g_usleep(CONNECT_PAUSE_US);
     }
-    if (fd < 0)
-        base_die(BASE_EXIT_UNREACHABLE,
-                 "no coordinator answers at %s: %s.\nStart `fallow-coordinator` first, as the same user and "
-                 "with the same --state.",
-                 path, why);
-
-    g_autoptr(GString) storage = g_string_new(NULL);
-    msg_Message reply = {.which_body = msg_Message_invite_tag, .invite = *invite};
-    if (wire_frame_write(fd, WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_ADMIN)) < 0 ||
-        wire_frame_write(fd, &reply) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
-        wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_ticket_tag)
-        base_die(BASE_EXIT_UNREACHABLE,
-                 "the coordinator gave no token.\nSee its log, and check that it is this release.");
-    return reply.ticket;
+    return ticket;
 }
 
 static void set_address(msg_Ticket *ticket, const char *address)

@@ -3,8 +3,8 @@ target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON)
 
 add_executable(fallow
   main.c progress.c session.c
-  commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/run.c
-  pool/client.c pool/embedded.c
+  commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
+  pool/client.c pool/desk.c pool/embedded.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
 target_link_libraries(fallow PRIVATE disp_deliver wire)
 install(TARGETS fallow)

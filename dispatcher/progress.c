@@ -32,8 +32,11 @@ void disp_progress_shipped(const struct disp_progress *progress, uint64_t n_file
 
     if (n_files && progress->sent_bytes >= total_bytes)
         disp_screen_log("shipped %lu file%s, %s.", n_files, base_plural(n_files), total);
+    else if (n_files && progress->sent_bytes)
+        disp_screen_log("shipped %s; the pool had the rest of the %lu file%s, %s in all.", sent, n_files,
+                        base_plural(n_files), total);
     else if (n_files)
-        disp_screen_log("shipped %s for %lu file%s of %s; the pool had the rest.", sent, n_files,
+        disp_screen_log("shipped 0 bytes: the pool had the %lu file%s, %s, already.", n_files,
                         base_plural(n_files), total);
 }
 
@@ -108,9 +111,13 @@ void disp_progress_sum_up(const msg_JobStatus *status, uint64_t n_files)
                         status->failed == 1 ? "it" : "them");
     else if (status->tasks == 0)
         disp_screen_log("there were no values, so nothing ran.");
-    else if (disp_screen_is_live() && !status->cut_short)
+    else if (disp_screen_is_live() && status->state == msg_JOB_DONE)
         disp_screen_log("job %lu: %lu task%s done in %s%s.", status->id, status->done,
                         base_plural(status->done), took, files);
+    if (status->troubled)
+        disp_screen_log("job %lu failed: " DISP_TROUBLE
+                        ".\nGive each task its own output, as with {.}.out or {#}.",
+                        status->id);
     if (status->cut_short && status->state != msg_JOB_CANCELLED)
         disp_screen_log("job %lu was cut short: its `fallow run` ended after %lu line%s of stdin.\nRun the "
                         "later lines as a new job.",

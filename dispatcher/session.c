@@ -173,7 +173,8 @@ static void pull(struct session *session)
     if (session->batch || session->cancelling || session->said_stop)
         return;
     session->said_stop = session->leave_status != 0;
-    send_message(session, WIRE_MESSAGE(pull, session->cursor, session->said_stop));
+    send_message(session,
+                 WIRE_MESSAGE(pull, session->cursor, session->said_stop, session->landing.n_troubles > 0));
 }
 
 static void run_delivery(struct wire_work *work)
@@ -254,6 +255,8 @@ static void attach(struct session *session, const msg_JobStatus *status)
                      "Make it, or name another with --into DIR.",
                      status->id, folder);
         start_delivering(session, folder, status->id, status->created_unix_s);
+        if (status->collected)
+            disp_screen_log("job %lu has been delivered already.", status->id);
         session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);
     }
     session->job = status->id;
@@ -279,8 +282,9 @@ static void on_plan(struct session *session, const msg_Plan *plan)
 static void on_farewell(struct session *session, const msg_JobStatus *status)
 {
     const struct disp_landing *landing = &session->landing;
-    bool troubled = status->collected && landing->record && disp_landing_finish(landing);
 
+    if (status->collected && landing->record)
+        disp_landing_finish(landing);
     if (landing->n_replaced)
         disp_screen_log("replaced %lu file%s; the earlier version%s in %s/replaced.", landing->n_replaced,
                         base_plural(landing->n_replaced), landing->n_replaced == 1 ? " is" : "s are",
@@ -288,13 +292,8 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
     if (status->state < msg_JOB_DONE || (!status->collected && status->state != msg_JOB_CANCELLED))
         die_detached(session, session->leave_status, "detached");
     disp_progress_sum_up(status, landing->n_files);
-    if (troubled)
-        disp_screen_log("job %lu failed: some files could not land where their tasks put them.\n"
-                        "Give each task its own output, as with {.}.out or {#}.",
-                        status->id);
-    end(session, session->leave_status                       ? session->leave_status
-                 : troubled || status->state != msg_JOB_DONE ? BASE_EXIT_FAILED
-                                                             : BASE_EXIT_DONE);
+    int exit_status = status->state == msg_JOB_DONE ? BASE_EXIT_DONE : BASE_EXIT_FAILED;
+    end(session, session->leave_status ? session->leave_status : exit_status);
 }
 
 /* ---- The connection */

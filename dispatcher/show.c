@@ -6,6 +6,7 @@
 #include "dispatcher/screen.h"
 
 #define MAX_COLUMNS 16
+#define SUMMARY_LETTERS 40
 #define SHOWN_VALUE_BYTES 200
 
 const char *disp_state_name(msg_JobState state)
@@ -37,6 +38,14 @@ char *disp_command_text(const msg_JobSpec *spec)
     return g_string_free(out, FALSE);
 }
 
+char *disp_command_summary(const msg_JobSpec *spec)
+{
+    g_autofree char *text = disp_command_text(spec);
+    const char *end = g_utf8_offset_to_pointer(text, MIN(g_utf8_strlen(text, -1), SUMMARY_LETTERS));
+
+    return g_strdup_printf("%.*s%s", (int)(end - text), text, *end ? "..." : "");
+}
+
 char *disp_failure_text(const msg_Result *result)
 {
     g_autoptr(GString) values = g_string_new(NULL);
@@ -65,7 +74,7 @@ const char *disp_obstacle(const msg_Plan *plan)
         return NULL;
     if (plan->agents == 0)
         return "no agent is connected";
-    return plan->cores == 0 ? "every desktop is in use by its owner" : NULL;
+    return plan->cores == 0 ? "no desktop is free" : NULL;
 }
 
 void disp_report_cancelled(const msg_JobStatus *status)

@@ -6,10 +6,15 @@
 
 #include "wire/format/message.h"
 
+#define DISP_TROUBLE "some files could not land where their tasks put them"
+
 const char *disp_state_name(msg_JobState state);
 
 /* A job's command as it could be typed. */
 char *disp_command_text(const msg_JobSpec *spec);
+
+/* The same, cut to fit a table. */
+char *disp_command_summary(const msg_JobSpec *spec);
 
 /* "task 3 (a.csv) failed on lab-7 with exit status 1" */
 char *disp_failure_text(const msg_Result *result);

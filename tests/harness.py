@@ -20,17 +20,22 @@ T = TypeVar("T")
 
 
 def wait_for(condition: Callable[[], Optional[T]], what: str = "a condition") -> T:
-    deadline = time.monotonic() + PATIENCE_S
+    """Asks ever more rarely, since to an agent on this machine the asking is its owner's doing."""
+    start = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if time.monotonic() > start + PATIENCE_S:
             raise TimeoutError(f"waited {PATIENCE_S} s for {what}")
-        time.sleep(0.02)
+        time.sleep(min(0.01 + (time.monotonic() - start) / 4, 2))
     return value
 
 
 def children_of(pid: int) -> list[int]:
     found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
     return [int(word) for word in found.stdout.split()]
+
+
+def is_running(command: str) -> bool:
+    return subprocess.run(["pgrep", "-fx", command], capture_output=True, check=False).returncode == 0
 
 
 def status_kib(pid: int, field: str) -> int:

@@ -19,14 +19,15 @@ struct cell_places {
 struct cell_output {
     GString *pieces;
     GString *stderr_tail;
-    GString *frames;    /* of finished tasks, which travel together at the end of their batch */
+    GString *frames; /* of finished tasks, which travel together at the end of their batch */
+    bool over_disk;
     struct bytes batch; /* the tasks that have not started */
 };
 
 /* A scratch folder that is emptied after each task. */
 struct cell_scratch {
-    DIR *dir;     /* NULL if there is nothing to empty */
-    char *spared; /* the entry that leads to the working folder, or NULL */
+    DIR *dir;           /* NULL if there is nothing to empty */
+    GHashTable *spared; /* what was there from the start: the ways to other mounts */
     int64_t stamp;
 };
 
@@ -51,8 +52,8 @@ int cell_must(long result, const char *what);
 
 /* ---- mounts.c: as root */
 
-/* Makes the scratch folder, and enters a root that holds only it and the system's programs. */
-void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *out_places);
+/* Makes the scratch folder, and enters a root that holds only it, the system's programs and `folders`. */
+void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struct cell_places *out_places);
 
 /* A personal agent's version, with no mounts. */
 void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
@@ -106,6 +107,10 @@ void cell_runner_init(struct cell_runner *runner, bool gentle);
 /* Runs a command until its whole process tree has ended. If the worker hangs up meanwhile, it stops the tree
  * and ends the launcher. */
 msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output);
+
+/* ---- pulse.c */
+
+void cell_pulse_follow(void);
 
 /* ---- tree.c */
 

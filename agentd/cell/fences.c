@@ -1,7 +1,6 @@
 /* What a guest may do, beyond what it can see: its priority, its uid, Landlock and seccomp. */
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/ioprio.h>
 #include <linux/landlock.h>
 #include <net/if.h>
 #include <sched.h>
@@ -15,8 +14,7 @@
 
 #include "agentd/cell/cell.h"
 #include "base/auto.h"
-
-#define LOWEST_NICE 19
+#include "base/priority.h"
 
 #define ACCESS_READ (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR | LANDLOCK_ACCESS_FS_EXECUTE)
 /* Every right of Landlock's second version, which is Debian 12's. */
@@ -55,7 +53,8 @@ bool cell_lower_autogroup(void)
 {
     static bool settled;
 
-    settled = settled || base_write_at(AT_FDCWD, "/proc/self/autogroup", G_STRINGIFY(LOWEST_NICE)) != -EAGAIN;
+    settled =
+        settled || base_write_at(AT_FDCWD, "/proc/self/autogroup", G_STRINGIFY(BASE_LOWEST_NICE)) != -EAGAIN;
     return settled;
 }
 
@@ -63,9 +62,7 @@ void cell_lower_priority(void)
 {
     setsid();
     cell_lower_autogroup();
-    setpriority(PRIO_PROCESS, 0, LOWEST_NICE);
-    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
-    syscall(SYS_ioprio_set, IOPRIO_WHO_PROCESS, 0, IOPRIO_PRIO_VALUE(IOPRIO_CLASS_IDLE, 0));
+    base_lower_priority();
 }
 
 static void raise_loopback(void)
@@ -76,13 +73,31 @@ static void raise_loopback(void)
     cell_must(ioctl(fd, SIOCSIFFLAGS, &request), "bring up the loopback");
 }
 
-static void become_guest(uid_t uid)
+static void set_limit(int resource, uint64_t value)
+{
+    struct rlimit limit;
+
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max = MIN(value, limit.rlim_max);
+    cell_must(setrlimit(resource, &limit), "set a limit");
+}
+
+static void set_limits(const struct agent_limits *limits)
 {
     /* These keep a guest in SCHED_IDLE, and its core dumps away from the machine's handler. */
-    static const int none[] = {RLIMIT_NICE, RLIMIT_RTPRIO, RLIMIT_CORE};
+    set_limit(RLIMIT_NICE, 0);
+    set_limit(RLIMIT_RTPRIO, 0);
+    set_limit(RLIMIT_CORE, 0);
+    /* These hold between the warden's looks, and without cgroup controllers. */
+    set_limit(RLIMIT_NPROC, AGENT_THREADS_HARD_LIMIT(limits->threads));
+    set_limit(RLIMIT_FSIZE, limits->disk_bytes);
+    /* Set by root, it is also the lowest that a guest could choose. */
+    errno = -base_write_at(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+    cell_must(-errno, "make guests the OOM killer's first choice");
+}
 
-    for (size_t i = 0; i < G_N_ELEMENTS(none); i++)
-        cell_must(setrlimit(none[i], &(struct rlimit){0}), "set a limit");
+static void become_guest(uid_t uid)
+{
     cell_must(setgroups(0, NULL) || setresgid(uid, uid, uid) || setresuid(uid, uid, uid) ? -1 : 0,
               "become a guest");
     /* A change of uid clears the death signal. Not being dumpable hides the launcher's descriptors. */
@@ -145,6 +160,9 @@ static void raise_seccomp(void)
     if (!error)
         error = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1,
                                  SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS, NAMESPACE_FLAGS));
+    /* It could fill a disk between two looks; libc falls back to writing. */
+    if (!error)
+        error = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), SCMP_SYS(fallocate), 0);
     /* A filter cannot read clone3's flags; libc falls back to clone. */
     if (!error)
         error = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
@@ -158,6 +176,7 @@ static void raise_seccomp(void)
 void cell_fences_raise(const struct agent_cell_plan *plan, const struct cell_places *places)
 {
     raise_loopback();
+    set_limits(&plan->order.limits);
     become_guest(plan->uid);
     raise_landlock(places);
     raise_seccomp();

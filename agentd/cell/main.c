@@ -1,4 +1,6 @@
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -90,16 +92,29 @@ static void run_in_place(struct launcher *launcher, const msg_Task *task)
     end_early(launcher, msg_OUTCOME_STOPPED, why);
 }
 
+/* By RLIMIT_FSIZE's signal, as the kernel or a shell reports it. */
+static bool died_of_file_size(const msg_Result *result)
+{
+    return result->status == (result->outcome == msg_OUTCOME_SIGNALLED ? SIGXFSZ : 128 + SIGXFSZ);
+}
+
 static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
 {
     g_autofree char *why = NULL;
+    int error = cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why);
 
-    if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0) {
+    if (error < 0) {
+        launcher->output.over_disk = error == -EFBIG;
         end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
         return;
     }
 
     msg_Result result = run_command(launcher, task);
+    if (launcher->plan.trust == AGENT_SHARED && died_of_file_size(&result)) {
+        launcher->output.over_disk = true;
+        end_early(launcher, msg_OUTCOME_STOPPED, "a file grew too large");
+        return;
+    }
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;
@@ -111,7 +126,7 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
     cell_output_end(&launcher->output, result, spent);
 }
 
-static void build(struct launcher *launcher)
+static void build(struct launcher *launcher, char **folders)
 {
     const struct agent_cell_plan *plan = &launcher->plan;
 
@@ -123,23 +138,26 @@ static void build(struct launcher *launcher)
     cell_must(dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO), "open /dev/null");
 
     if (plan->trust == AGENT_SHARED)
-        cell_mounts_enter(plan, &launcher->places);
+        cell_mounts_enter(plan, folders, &launcher->places);
     else if (plan->trust == AGENT_PERSONAL)
         cell_places_make(plan, &launcher->places);
     cell_lower_priority();
     if (plan->trust == AGENT_SHARED)
         cell_fences_raise(plan, &launcher->places);
     cell_runner_init(&launcher->runner, plan->trust == AGENT_EMBEDDED);
+    if (plan->trust == AGENT_SHARED)
+        cell_pulse_follow();
+    close(AGENT_PULSE_FD);
     launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     static struct launcher launcher;
     GString *job_storage = g_string_new(NULL), *task_storage = g_string_new(NULL);
     msg_Message message;
 
-    build(&launcher);
+    build(&launcher, argv + 1);
     if (wire_frame_read(AGENT_WORKER_FD, job_storage, &message) == 0)
         take_job(&launcher, &message.job_brief);
 

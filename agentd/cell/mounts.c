@@ -105,11 +105,23 @@ static void add_own_files(uid_t uid)
     cell_must(sethostname("cell", strlen("cell")), "name the cell");
     for (size_t i = 0; i < G_N_ELEMENTS(links); i++)
         cell_must(symlink(links[i][0], links[i][1]), "make a link in the cell");
+}
+
+static void mount_own_file_systems(const struct agent_limits *limits)
+{
+    /* Interrupt counts give away the timing of the owner's keys. */
+    static const char *const masked[] = {"proc/interrupts", "proc/softirqs", "proc/keys", "proc/key-users",
+                                         "proc/cmdline"};
+    g_autofree char *shm = g_strdup_printf("mode=1777,size=%lu,nr_inodes=65536", limits->memory_bytes);
+
     make_folders("proc");
     make_folders("dev/shm");
     cell_must(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=invisible"),
               "mount /proc");
-    cell_must(mount("shm", "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777"), "mount /dev/shm");
+    cell_must(mount("shm", "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, shm), "mount /dev/shm");
+    for (size_t i = 0; i < G_N_ELEMENTS(masked); i++)
+        cell_must(mount("dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT ? -1 : 0,
+                  "mask a part of /proc");
 }
 
 /* ---- Scratch space */
@@ -126,7 +138,7 @@ static int open_cache(const struct agent_cell_plan *plan)
 void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places)
 {
     g_autofree char *state = g_get_current_dir();
-    g_autofree char *scratch = g_strdup_printf("%s/" AGENT_CELLS_DIR "/%lu", state, plan->number);
+    g_autofree char *scratch = g_strdup_printf("%s/" AGENT_CELLS_DIR "/%lu", state, plan->order.number);
 
     *out_places = (struct cell_places){
         .work = g_build_filename(scratch, "work", NULL),
@@ -156,16 +168,17 @@ static void lend(const struct agent_cell_plan *plan, const struct cell_places *p
     const struct agent_cell_order *order = &plan->order;
     struct stat status;
 
-    cell_must(chdir(scratch) || mkdir("lent", 0755) || mkdir("overlay", 0700) ? -1 : 0, "make scratch space");
+    cell_must(chdir(scratch) || mkdir(AGENT_LENT_DIR, 0755) || mkdir("overlay", 0700) ? -1 : 0,
+              "make scratch space");
     for (uint32_t i = 0; i < order->n_lent; i++) {
-        g_autofree char *name = lent_name(order, i), *path = g_strconcat("lent/", name, NULL);
+        g_autofree char *name = lent_name(order, i), *path = g_strconcat(AGENT_LENT_DIR "/", name, NULL);
         if (linkat(places->cache_fd, wire_hex_of(order->lent[i]).text, AT_FDCWD, path, 0) == 0 &&
             (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || status.st_uid != AGENT_WORKER_UID))
             base_die(BASE_EXIT_FAILED, "the cache holds a file that is not the worker's.");
     }
     if (mount("work", "work", "overlay", 0,
-              "lowerdir=lent,upperdir=work,workdir=overlay,metacopy=on,redirect_dir=on,index=off,volatile") ==
-        0) {
+              "lowerdir=" AGENT_LENT_DIR
+              ",upperdir=work,workdir=overlay,metacopy=on,redirect_dir=on,index=off,volatile") == 0) {
         for (uint32_t i = 0; i < order->n_lent; i++) {
             g_autofree char *name = lent_name(order, i), *path = g_strconcat("work/", name, NULL);
             cell_must(lchown(path, plan->uid, plan->uid) < 0 && errno != ENOENT ? -1 : 0, "lend a file");
@@ -182,7 +195,7 @@ static bool can_stand_at(const char *folder)
            !base_path_within("/sys", folder) && g_mkdir_with_parents(folder, 0755) == 0;
 }
 
-void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *out_places)
+void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struct cell_places *out_places)
 {
     struct cell_places outside;
 
@@ -203,12 +216,17 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *o
     /* Never attached: the launcher reads through it, and ".." leads nowhere from it. */
     int cache_fd = outside.cache_fd < 0 ? -1 : clone_tree(outside.cache_fd, "", READ_ONLY);
     base_close(&outside.cache_fd);
+    int folder_fds[AGENT_MAX_FOLDERS];
+    size_t n_folders = MIN(g_strv_length(folders), AGENT_MAX_FOLDERS);
+    for (size_t i = 0; i < n_folders; i++)
+        folder_fds[i] = clone_tree(AT_FDCWD, folders[i], READ_ONLY);
 
     cell_must(mount("cell", AGENT_ROOT_DIR, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m"),
               "mount the root");
     cell_must(chdir(AGENT_ROOT_DIR), "enter the root");
     show_system();
     add_own_files(plan->uid);
+    mount_own_file_systems(&plan->order.limits);
     cell_must(syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || chdir("/") ? -1 : 0,
               "change the root");
 
@@ -216,6 +234,10 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, struct cell_places *o
     make_folders(CELL_HOME);
     attach(tmp_fd, "/tmp");
     attach(home_fd, CELL_HOME);
+    for (size_t i = 0; i < n_folders; i++) {
+        make_folders(folders[i]);
+        attach(folder_fds[i], folders[i]);
+    }
     *out_places = (struct cell_places){
         .work = g_strdup(can_stand_at(plan->order.folder) ? plan->order.folder : OTHER_WORK),
         .home = CELL_HOME,

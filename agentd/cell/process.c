@@ -50,6 +50,7 @@ void cell_runner_init(struct cell_runner *runner, bool gentle)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGPIPE);
+    sigaddset(&signals, SIGXFSZ);
     /* The first process of a pid namespace is deaf to its guests' signals as long as it asks for none. */
     if (getpid() != 1)
         sigaddset(&signals, SIGTERM);
@@ -148,7 +149,7 @@ static int spawn(const struct cell_runner *runner, const char *path, char **argv
 
     child_error = 0;
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork): the launcher has one
-     * thread and no signal handlers, and the child makes only system calls. */
+     * thread, its timer is not inherited, and the child makes only system calls. */
     pid_t pid = vfork();
     if (pid == 0) {
         if (dup2(runner->pipes[0][1], STDOUT_FILENO) >= 0 && dup2(runner->pipes[1][1], STDERR_FILENO) >= 0 &&

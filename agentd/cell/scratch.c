@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "agentd/cell/cell.h"
-#include "base/paths.h"
 
 bool cell_folder_is_usable(int fd)
 {
@@ -15,12 +14,12 @@ bool cell_folder_is_usable(int fd)
 
 void cell_scratch_init(struct cell_scratch *scratch, const char *path, const char *work)
 {
-    const char *way = path ? base_path_within(path, work) : NULL;
+    bool is_work = g_strcmp0(path, work) == 0;
 
-    *scratch = (struct cell_scratch){
-        .dir = path && (!way || *way) ? base_dir_open(AT_FDCWD, path) : NULL,
-        .spared = way ? g_strndup(way, strcspn(way, "/")) : NULL,
-    };
+    *scratch = (struct cell_scratch){path && !is_work ? base_dir_open(AT_FDCWD, path) : NULL,
+                                     g_hash_table_new(g_str_hash, g_str_equal)};
+    for (const char *name; scratch->dir && (name = base_dir_next(scratch->dir));)
+        g_hash_table_add(scratch->spared, g_strdup(name));
 }
 
 int cell_scratch_empty(struct cell_scratch *scratch)
@@ -33,7 +32,7 @@ int cell_scratch_empty(struct cell_scratch *scratch)
         return -ESTALE;
     rewinddir(scratch->dir);
     for (const char *name; !error && (name = base_dir_next(scratch->dir));)
-        if (g_strcmp0(name, scratch->spared) != 0)
+        if (!g_hash_table_contains(scratch->spared, name))
             error = base_remove_tree(dirfd(scratch->dir), name);
     return error;
 }

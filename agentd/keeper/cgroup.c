@@ -79,6 +79,29 @@ static int claim_instance(struct agent_cgroup *cgroup)
     return -EBUSY;
 }
 
+int agent_cgroup_set(int fd, const char *name, uint64_t value)
+{
+    g_autofree char *text = g_strdup_printf("%lu", value);
+    return base_write_at(fd, name, text);
+}
+
+static bool lists(int fd, const char *name, const char *controller)
+{
+    g_autofree char *text = base_read_text(fd, name);
+    g_auto(GStrv) controllers = g_strsplit(g_strchomp(text), " ", -1);
+
+    return g_strv_contains((const char *const *)controllers, controller);
+}
+
+/* Gives a cgroup's children a controller, if it has that one to give and has not done so. */
+static void enable(int fd, const char *controller)
+{
+    g_autofree char *change = g_strconcat("+", controller, NULL);
+
+    if (lists(fd, "cgroup.controllers", controller) && !lists(fd, "cgroup.subtree_control", controller))
+        base_write_at(fd, "cgroup.subtree_control", change);
+}
+
 int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
 {
     AUTO_CLOSE int root_fd = open_root();
@@ -95,9 +118,17 @@ int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
     if (error < 0)
         return base_fail(out_why, error, "cannot make a cgroup in " SLICE ": %s", g_strerror(-error));
 
-    if (faccessat(cgroup->slice_fd, "cpu.idle", F_OK, 0) < 0)
-        base_write_at(root_fd, "cgroup.subtree_control", "+cpu");
-    cgroup->is_idle = base_write_at(cgroup->slice_fd, "cpu.idle", "1") == 0;
+    /* Each of these is used where the kernel has it. Priority counts at the top, and limits for each cell. */
+    enable(root_fd, "cpu");
+    enable(root_fd, "io");
+    for (size_t i = 0; i < 3; i++) {
+        enable((int[]){root_fd, cgroup->slice_fd, cgroup->fd}[i], "memory");
+        enable((int[]){root_fd, cgroup->slice_fd, cgroup->fd}[i], "pids");
+    }
+    cgroup->is_idle = agent_cgroup_set(cgroup->slice_fd, "cpu.idle", 1) == 0;
+    cgroup->has_memory = faccessat(cgroup->fd, "memory.max", F_OK, 0) == 0;
+    agent_cgroup_set(cgroup->slice_fd, "io.weight", 1);
+    base_write_at(cgroup->slice_fd, "io.prio.class", "idle");
     return 0;
 }
 
@@ -111,10 +142,30 @@ void agent_cgroup_release(struct agent_cgroup *cgroup)
     flock(cgroup->slice_fd, LOCK_UN);
 }
 
-int agent_cgroup_add_cell(const struct agent_cgroup *cgroup, uint64_t number)
+int agent_cgroup_add_cell(const struct agent_cgroup *cgroup, uint64_t number,
+                          const struct agent_limits *limits)
 {
     g_autofree char *name = g_strdup_printf("cell-%lu", number);
-    return make_folder(cgroup->fd, name);
+    int fd = make_folder(cgroup->fd, name);
+
+    if (fd >= 0 && cgroup->has_memory) {
+        agent_cgroup_set(fd, "memory.max", limits->memory_bytes);
+        /* Enough to be swapped out whole for the owner, and no more. */
+        agent_cgroup_set(fd, "memory.swap.max", limits->memory_bytes);
+        agent_cgroup_set(fd, "memory.oom.group", 1);
+        agent_cgroup_set(fd, "pids.max", AGENT_THREADS_HARD_LIMIT(limits->threads));
+    }
+    return fd;
+}
+
+enum agent_verdict agent_cgroup_verdict(int cell_fd)
+{
+    g_autofree char *events = base_read_text(cell_fd, "memory.events");
+
+    if (base_number_after(events, "\noom_kill ", 0) == 0)
+        return AGENT_NO_VERDICT;
+    /* "oom" counts only the cell's own limit. */
+    return base_number_after(events, "\noom ", 0) ? AGENT_OVER_MEMORY : AGENT_SHORT_OF_MEMORY;
 }
 
 void agent_cgroup_remove_cell(const struct agent_cgroup *cgroup, uint64_t number)

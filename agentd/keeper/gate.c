@@ -18,23 +18,26 @@ static void set_frozen(int fd, bool *frozen, bool wanted)
 
 static void apply_and_unlock(struct agent_gate *gate)
 {
-    bool all = gate->stalled || gate->thawed_cores == 0;
-    uint32_t cores = 0;
+    uint32_t allowed_cores = UINT32_MAX, cores = 0;
 
-    for (guint i = 0; !all && i < gate->cells->len; i++) {
+    for (int by = 0; by < AGENT_N_ALLOWANCES; by++)
+        allowed_cores = MIN(allowed_cores, gate->allowed_cores[by]);
+    for (guint i = 0; allowed_cores && i < gate->cells->len; i++) {
         struct agent_keeper_cell *cell = gate->cells->pdata[i];
-        cores += cell->dying ? 0 : cell->cores;
-        set_frozen(cell->freeze_fd, &cell->frozen, cores > gate->thawed_cores);
+        bool harmful = gate->beside_job && cell->sweeps_cache;
+        cores += cell->dying || harmful ? 0 : cell->cores;
+        set_frozen(cell->freeze_fd, &cell->frozen, harmful || cores > allowed_cores);
     }
-    set_frozen(gate->freeze_fd, &gate->frozen, all);
+    set_frozen(gate->freeze_fd, &gate->frozen, allowed_cores == 0);
     pthread_mutex_unlock(&gate->mutex);
 }
 
-void agent_gate_init(struct agent_gate *gate, int cgroup_fd, uint32_t cores)
+void agent_gate_init(struct agent_gate *gate, int cgroup_fd)
 {
     pthread_mutexattr_t attributes;
 
-    *gate = (struct agent_gate){.freeze_fd = -1, .cells = g_ptr_array_new(), .thawed_cores = cores};
+    *gate = (struct agent_gate){.freeze_fd = -1, .cells = g_ptr_array_new()};
+    memset(gate->allowed_cores, 0xff, sizeof gate->allowed_cores);
     if (cgroup_fd >= 0 && (gate->freeze_fd = openat(cgroup_fd, "cgroup.freeze", O_WRONLY | O_CLOEXEC)) < 0)
         base_die(BASE_EXIT_USAGE, "cannot open cgroup.freeze: %s.", g_strerror(errno));
     /* The real-time thread must not wait for a holder that the owner's programs keep off the CPU. */
@@ -65,16 +68,37 @@ bool agent_gate_has_cells(struct agent_gate *gate)
     return has_cells;
 }
 
-void agent_gate_allow(struct agent_gate *gate, uint32_t thawed_cores)
+void agent_gate_allow(struct agent_gate *gate, enum agent_allowance by, uint32_t cores)
 {
     pthread_mutex_lock(&gate->mutex);
-    gate->thawed_cores = thawed_cores;
+    gate->allowed_cores[by] = cores;
     apply_and_unlock(gate);
 }
 
-void agent_gate_set_stalled(struct agent_gate *gate, bool stalled)
+void agent_gate_follow(struct agent_gate *gate, const struct sc_yield_action *action)
 {
     pthread_mutex_lock(&gate->mutex);
-    gate->stalled = stalled;
+    gate->allowed_cores[AGENT_BY_POLICY] = action->thawed_cores;
+    gate->beside_job = action->beside_job;
+    gate->avoided = action->avoided;
     apply_and_unlock(gate);
+}
+
+void agent_gate_refresh(struct agent_gate *gate)
+{
+    pthread_mutex_lock(&gate->mutex);
+    apply_and_unlock(gate);
+}
+
+struct agent_gate_view agent_gate_look(struct agent_gate *gate)
+{
+    GPtrArray *cells = g_ptr_array_new_with_free_func(agent_cell_release);
+
+    pthread_mutex_lock(&gate->mutex);
+    struct agent_gate_view view = {cells, gate->frozen, gate->beside_job, gate->avoided};
+    for (guint i = 0; i < gate->cells->len; i++)
+        if (!((const struct agent_keeper_cell *)gate->cells->pdata[i])->dying)
+            g_ptr_array_add(cells, g_atomic_rc_box_acquire(gate->cells->pdata[i]));
+    pthread_mutex_unlock(&gate->mutex);
+    return view;
 }

@@ -1,7 +1,10 @@
 #include "agentd/keeper/keeper.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -13,10 +16,10 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/priority.h"
 #include "wire/net/socket.h"
 
-/* A worker that misses three beats has its guests frozen; one that stays silent has them killed. */
-#define STALLED_NS (3 * AGENT_BEAT_MS * NS_PER_MS)
+/* A worker that stays silent this long has its frozen guests killed. */
 #define DEAD_NS (10 * NS_PER_S)
 #define STOP_GRACE_MS 3000
 
@@ -28,7 +31,8 @@ enum {
 
 static void rehearse(struct agent_keeper *keeper)
 {
-    static const struct agent_cell_order order = {.cores = 1, .folder = "/rehearsal"};
+    static const struct agent_cell_order order = {AGENT_REHEARSAL_CELL, .cores = 1,
+                                                  .limits = {GIB, GIB, GIB, 64}, .folder = "/rehearsal"};
     struct agent_keeper_cell *cell = NULL;
     int sockets[2];
     int error = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0 ? -errno : 0;
@@ -58,25 +62,61 @@ static void set_up_guards(struct agent_keeper *keeper)
             "%s.\nA shared agent needs cgroup v2 to freeze its guests. For one user's jobs, a token from "
             "`invite agent --for USER` does not.",
             why);
-    agent_gate_init(&keeper->gate, keeper->cgroup.fd, keeper->options->cores);
+    agent_gate_init(&keeper->gate, keeper->cgroup.fd);
     rehearse(keeper);
     keeper->meter = agent_meter_open(agent_cgroup_slice_id(), &why);
+    agent_meter_pin(keeper->meter, keeper->cgroup.instance);
     if (why)
         base_log("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to "
                  "notice.",
                  why);
 }
 
+/* Sealed, so that only this mapping can write it. The worker does not inherit the mapping. */
+static void open_pulse(struct agent_keeper *keeper)
+{
+    size_t size = sizeof *keeper->pulse;
+    int fd = keeper->pulse_fd = memfd_create("pulse", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+    if (fd < 0 || ftruncate(fd, (off_t)size) < 0 ||
+        (keeper->pulse = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
+        madvise(keeper->pulse, size, MADV_DONTFORK) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_FUTURE_WRITE | F_SEAL_SHRINK) < 0)
+        base_die(BASE_EXIT_FAILED, "cannot share memory with cells: %s.", g_strerror(errno));
+}
+
+bool agent_keeper_tell(const struct agent_keeper *keeper, struct agent_notice notice)
+{
+    return send(keeper->worker_fd, &notice, sizeof notice, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof notice;
+}
+
+bool agent_keeper_sleep(int wake_fd, int other_fd, int64_t duration_ns)
+{
+    struct pollfd fds[] = {{wake_fd, POLLIN}, {other_fd, POLLIN}};
+    struct timespec timeout = base_timespec_of(duration_ns);
+    eventfd_t count;
+
+    ppoll(fds, G_N_ELEMENTS(fds), duration_ns < 0 ? NULL : &timeout, NULL);
+    if (fds[0].revents)
+        eventfd_read(wake_fd, &count);
+    return fds[1].revents != 0;
+}
+
 void agent_keeper_init(struct agent_keeper *keeper, const struct agent_options *options)
 {
-    *keeper = (struct agent_keeper){options, base_path_program("fallow-cell"), .wake_watch_fd = -1};
+    *keeper =
+        (struct agent_keeper){options, base_path_program("fallow-cell"), .worker_fd = -1, .is_lending = true};
+    int *wake_fds[] = {&keeper->wake_watch_fd, &keeper->wake_warden_fd, &keeper->wake_surroundings_fd};
+    for (size_t i = 0; i < G_N_ELEMENTS(wake_fds); i++)
+        *wake_fds[i] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    open_pulse(keeper);
     if (access(keeper->launcher_path, X_OK) < 0)
         base_die(BASE_EXIT_USAGE, "%s is missing.\nInstall all of fallow's programs in one folder.",
                  keeper->launcher_path);
     if (options->trust == AGENT_SHARED)
         set_up_guards(keeper);
     else
-        agent_gate_init(&keeper->gate, -1, options->cores);
+        agent_gate_init(&keeper->gate, -1);
 }
 
 int agent_keeper_open_owner_socket(struct agent_keeper *keeper)
@@ -92,6 +132,18 @@ int agent_keeper_open_owner_socket(struct agent_keeper *keeper)
     if (fd < 0 || chmod(keeper->owner_socket_path, 0666) < 0)
         base_log("`fallow load` will not see this agent: cannot make %s.", keeper->owner_socket_path);
     return MAX(fd, -1);
+}
+
+static void start_cell(struct agent_keeper *keeper, const struct agent_cell_order *order, int socket_fd)
+{
+    struct agent_keeper_cell *cell;
+    int error = agent_cell_spawn(keeper, order, socket_fd, &cell);
+
+    if (error < 0)
+        base_log("cannot start a cell: %s.", g_strerror(-error));
+    if (keeper->gate.cells->len == 1)
+        eventfd_write(keeper->wake_watch_fd, 1);
+    eventfd_write(keeper->wake_warden_fd, 1);
 }
 
 /* Returns false if the worker has gone. */
@@ -110,16 +162,16 @@ static bool take_order(struct agent_keeper *keeper)
     };
     ssize_t size = recvmsg(keeper->worker_fd, &message, MSG_CMSG_CLOEXEC);
     AUTO_CLOSE int fd = -1;
-    struct agent_keeper_cell *cell;
 
     if (size > 0 && control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof fd))
         memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
-    if (size == sizeof order && fd >= 0) {
-        int error = agent_cell_spawn(keeper, &order, g_steal_fd(&fd), &cell);
-        if (error < 0)
-            base_log("cannot start a cell: %s.", g_strerror(-error));
-        else if (keeper->gate.cells->len == 1)
-            agent_watch_wake(keeper);
+    if (size == sizeof(struct agent_beat)) {
+        struct agent_beat beat;
+        memcpy(&beat, &order, sizeof beat);
+        keeper->is_lending = beat.cores > 0;
+        agent_gate_allow(&keeper->gate, AGENT_BY_WORKER, beat.cores);
+    } else if (size == sizeof order && fd >= 0) {
+        start_cell(keeper, &order, g_steal_fd(&fd));
     }
     return size > 0;
 }
@@ -127,17 +179,16 @@ static bool take_order(struct agent_keeper *keeper)
 static void kill_cells(const struct agent_keeper *keeper)
 {
     for (guint i = 0; i < keeper->gate.cells->len; i++)
-        agent_cell_kill(keeper, keeper->gate.cells->pdata[i]);
+        agent_cell_kill(keeper, keeper->gate.cells->pdata[i], AGENT_UNWATCHED);
 }
 
-static void mind_silence(struct agent_keeper *keeper, int64_t silence_ns)
+static void mind_pulse(struct agent_keeper *keeper, int64_t heard_mono_ns)
 {
-    bool stalled =
-        keeper->options->trust == AGENT_SHARED && keeper->gate.cells->len && silence_ns > STALLED_NS;
+    int64_t now_mono_ns = keeper->pulse->mono_ns = base_mono_ns();
+    int64_t silence_ns = keeper->meter && keeper->gate.cells->len ? now_mono_ns - heard_mono_ns : 0;
 
-    if (stalled != keeper->gate.stalled)
-        agent_gate_set_stalled(&keeper->gate, stalled);
-    if (stalled && silence_ns > DEAD_NS)
+    agent_gate_allow(&keeper->gate, AGENT_BY_PULSE, silence_ns > AGENT_STALLED_NS ? 0 : UINT32_MAX);
+    if (silence_ns > DEAD_NS)
         kill_cells(keeper);
 }
 
@@ -163,13 +214,13 @@ static void serve(struct agent_keeper *keeper, int signal_fd)
             if (fds[POLL_CELLS + 2 * i].revents)
                 agent_cell_reap(keeper, cells->pdata[i]);
             else if (fds[POLL_CELLS + 2 * i + 1].revents)
-                agent_cell_kill(keeper, cells->pdata[i]);
+                agent_cell_kill(keeper, cells->pdata[i], AGENT_NO_VERDICT);
         }
         if (fds[POLL_SIGNALS].revents || (fds[POLL_WORKER].revents && !take_order(keeper)))
             return;
         if (fds[POLL_WORKER].revents)
             heard_mono_ns = base_mono_ns();
-        mind_silence(keeper, base_mono_ns() - heard_mono_ns);
+        mind_pulse(keeper, heard_mono_ns);
     }
 }
 
@@ -189,6 +240,12 @@ static int stop_worker(pid_t worker, int signal_fd)
     return WIFEXITED(status) ? WEXITSTATUS(status) : asked ? BASE_EXIT_DONE : BASE_EXIT_FAILED;
 }
 
+static void tidy_up(void *cell_number, void *unused)
+{
+    base_lower_priority();
+    agent_cell_remove_scratch(GPOINTER_TO_SIZE(cell_number));
+}
+
 int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
 {
     struct agent_share all = {keeper->options->cores, keeper->options->cores};
@@ -201,11 +258,15 @@ int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
     AUTO_CLOSE int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 
     keeper->worker_fd = worker_fd;
-    keeper->janitor = g_thread_pool_new(agent_cell_remove_scratch, NULL, 1, TRUE, NULL);
+    keeper->janitor = g_thread_pool_new(tidy_up, NULL, 1, TRUE, NULL);
     if (keeper->meter && !keeper->options->dedicated)
-        agent_watch_start(keeper);
+        g_thread_unref(g_thread_new("watch", agent_watch_run, keeper));
     else
-        send(worker_fd, &all, sizeof all, MSG_NOSIGNAL);
+        agent_keeper_tell(keeper, (struct agent_notice){AGENT_SHARE, .share = all});
+    if (keeper->meter) {
+        g_thread_unref(g_thread_new("warden", agent_warden_run, keeper));
+        g_thread_unref(g_thread_new("surroundings", agent_surroundings_run, keeper));
+    }
     serve(keeper, signal_fd);
 
     /* The worker goes first, or it would report its guests' deaths as this machine's faults. */
@@ -214,6 +275,8 @@ int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
     while (keeper->gate.cells->len)
         agent_cell_reap(keeper, keeper->gate.cells->pdata[0]);
     g_thread_pool_free(keeper->janitor, FALSE, TRUE);
+    if (keeper->meter)
+        agent_meter_unpin(keeper->cgroup.instance);
     if (keeper->owner_socket_path)
         unlink(keeper->owner_socket_path);
     /* Held for good: the watch must not write to a cgroup that is gone. */

@@ -23,12 +23,12 @@ static bool is_shared(const struct agent_keeper *keeper)
 }
 
 /* The worker talks to the network, so root takes nothing in its orders on trust. */
-static bool is_valid(const struct agent_cell_order *order)
+static bool is_valid(const struct agent_keeper *keeper, const struct agent_cell_order *order)
 {
     size_t length = strnlen(order->folder, sizeof order->folder);
 
-    return order->cores >= 1 && order->cores <= WIRE_MAX_CORES && order->n_lent <= AGENT_MAX_LENT &&
-           length < sizeof order->folder && order->folder[0] == '/' &&
+    return order->number > keeper->last_cell && order->cores >= 1 && order->cores <= WIRE_MAX_CORES &&
+           order->n_lent <= AGENT_MAX_LENT && length < sizeof order->folder && order->folder[0] == '/' &&
            (length == 1 || base_path_is_beneath(bytes_at(order->folder + 1, length - 1)));
 }
 
@@ -48,13 +48,17 @@ static unsigned free_slot(const GPtrArray *cells)
 /* The child of a raw clone in a threaded process: system calls only. */
 _Noreturn static void become_launcher(const struct agent_keeper *keeper, int socket_fd, int plan_fd)
 {
-    char *const argv[] = {"fallow-cell", NULL}, *const environment[] = {NULL};
+    char *argv[AGENT_MAX_FOLDERS + 2] = {"fallow-cell"}, *const environment[] = {NULL};
+    int fds[] = {socket_fd, plan_fd, keeper->pulse_fd}; /* from AGENT_WORKER_FD on */
+    bool moved = true;
 
     prctl(PR_SET_PDEATHSIG, is_shared(keeper) ? SIGKILL : SIGTERM);
-    socket_fd = fcntl(socket_fd, F_DUPFD, AGENT_PLAN_FD + 1);
-    plan_fd = fcntl(plan_fd, F_DUPFD, AGENT_PLAN_FD + 1);
-    if (dup2(socket_fd, AGENT_WORKER_FD) >= 0 && dup2(plan_fd, AGENT_PLAN_FD) >= 0 &&
-        close_range(AGENT_PLAN_FD + 1, ~0U, 0) == 0)
+    memcpy(argv + 1, keeper->options->folders, sizeof keeper->options->folders);
+    for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
+        fds[i] = fcntl(fds[i], F_DUPFD, AGENT_PULSE_FD + 1);
+    for (size_t i = 0; i < G_N_ELEMENTS(fds); i++)
+        moved &= dup2(fds[i], AGENT_WORKER_FD + (int)i) >= 0;
+    if (moved && close_range(AGENT_PULSE_FD + 1, ~0U, 0) == 0)
         execve(keeper->launcher_path, argv, environment);
     _exit(BASE_EXIT_FAILED);
 }
@@ -65,7 +69,6 @@ static int start_launcher(const struct agent_keeper *keeper, struct agent_keeper
     struct agent_cell_plan plan = {
         .trust = keeper->options->trust,
         .uid = AGENT_WORKER_UID + (keeper->cgroup.instance + 1) * AGENT_MAX_CELLS + cell->slot,
-        .number = cell->number,
         .order = *order,
     };
     struct clone_args how = {.flags = CLONE_PIDFD, .pidfd = (uintptr_t)&cell->pid_fd, .exit_signal = SIGCHLD};
@@ -74,7 +77,7 @@ static int start_launcher(const struct agent_keeper *keeper, struct agent_keeper
     if (plan_fd < 0 || pwrite(plan_fd, &plan, sizeof plan, 0) != sizeof plan)
         return -errno;
     if (is_shared(keeper)) {
-        if ((cell->cgroup_fd = agent_cgroup_add_cell(&keeper->cgroup, cell->number)) < 0)
+        if ((cell->cgroup_fd = agent_cgroup_add_cell(&keeper->cgroup, cell->number, &cell->limits)) < 0)
             return cell->cgroup_fd;
         if ((cell->freeze_fd = openat(cell->cgroup_fd, "cgroup.freeze", O_WRONLY | O_CLOEXEC)) < 0)
             return -errno;
@@ -92,45 +95,69 @@ static int start_launcher(const struct agent_keeper *keeper, struct agent_keeper
     return pid < 0 || cell->pid_fd < 0 ? -errno : 0;
 }
 
-static void free_cell(const struct agent_keeper *keeper, struct agent_keeper_cell *cell)
+static void clear(void *memory)
+{
+    struct agent_keeper_cell *cell = memory;
+
+    base_close(&cell->pid_fd);
+    base_close(&cell->freeze_fd);
+    base_close(&cell->cgroup_fd);
+}
+
+void agent_cell_release(void *cell)
+{
+    g_atomic_rc_box_release_full(cell, clear);
+}
+
+static void end_cell(const struct agent_keeper *keeper, struct agent_keeper_cell *cell)
 {
     /* A newborn sibling may still hold a copy of the socket, which would hide a mere close. */
     shutdown(cell->socket_fd, SHUT_RDWR);
     base_close(&cell->socket_fd);
-    base_close(&cell->pid_fd);
-    base_close(&cell->freeze_fd);
     if (cell->cgroup_fd >= 0)
         agent_cgroup_remove_cell(&keeper->cgroup, cell->number);
-    base_close(&cell->cgroup_fd);
-    g_free(cell);
+    agent_cell_release(cell);
 }
 
 int agent_cell_spawn(struct agent_keeper *keeper, const struct agent_cell_order *order, int socket_fd,
                      struct agent_keeper_cell **out_cell)
 {
-    struct agent_keeper_cell *cell = g_new(struct agent_keeper_cell, 1);
+    struct agent_keeper_cell *cell = g_atomic_rc_box_new(struct agent_keeper_cell);
 
     *cell = (struct agent_keeper_cell){
-        free_slot(keeper->gate.cells), ++keeper->last_cell, order->cores,   .pid_fd = -1,
-        .socket_fd = socket_fd,        .cgroup_fd = -1,     .freeze_fd = -1};
-    int error = !is_valid(order)                ? -EINVAL
+        .slot = free_slot(keeper->gate.cells),
+        .number = order->number,
+        .cores = order->cores,
+        .limits = order->limits,
+        .pid_fd = -1,
+        .socket_fd = socket_fd,
+        .cgroup_fd = -1,
+        .freeze_fd = -1,
+    };
+    int error = !is_valid(keeper, order)        ? -EINVAL
                 : cell->slot == AGENT_MAX_CELLS ? -EBUSY
                                                 : start_launcher(keeper, cell, order);
     if (error < 0) {
-        free_cell(keeper, cell);
+        end_cell(keeper, cell);
         return error;
     }
+    keeper->last_cell = cell->number;
     agent_gate_add(&keeper->gate, cell);
     *out_cell = cell;
     return 0;
 }
 
-void agent_cell_kill(const struct agent_keeper *keeper, struct agent_keeper_cell *cell)
+void agent_cell_kill(const struct agent_keeper *keeper, struct agent_keeper_cell *cell,
+                     enum agent_verdict verdict)
 {
-    /* The kernel empties a pid namespace whose first process dies, frozen or not. Without one, the launcher
-     * has to live long enough to do so itself. */
-    pidfd_send_signal(cell->pid_fd, is_shared(keeper) ? SIGKILL : SIGTERM, NULL, 0);
+    enum agent_verdict none = AGENT_NO_VERDICT;
+
+    atomic_compare_exchange_strong(&cell->verdict, &none, verdict);
     cell->dying = true;
+    /* This reaches every process at once, frozen or not. Without a cgroup, the launcher has to live long
+     * enough to stop its guests itself. */
+    if (!is_shared(keeper) || base_write_at(cell->cgroup_fd, "cgroup.kill", "1") < 0)
+        pidfd_send_signal(cell->pid_fd, is_shared(keeper) ? SIGKILL : SIGTERM, NULL, 0);
 }
 
 int agent_cell_reap(struct agent_keeper *keeper, struct agent_keeper_cell *cell)
@@ -139,19 +166,26 @@ int agent_cell_reap(struct agent_keeper *keeper, struct agent_keeper_cell *cell)
 
     TEMP_FAILURE_RETRY(waitid(P_PIDFD, (id_t)cell->pid_fd, &info, WEXITED));
     agent_gate_remove(&keeper->gate, cell);
+
+    enum agent_verdict verdict = cell->verdict;
+    if (!verdict && keeper->cgroup.has_memory)
+        verdict = agent_cgroup_verdict(cell->cgroup_fd);
+    if (verdict)
+        agent_keeper_tell(keeper,
+                          (struct agent_notice){AGENT_VERDICT, .cell = cell->number, .verdict = verdict});
     if (keeper->janitor)
         g_thread_pool_push(keeper->janitor, GSIZE_TO_POINTER(cell->number), NULL);
     else
-        agent_cell_remove_scratch(GSIZE_TO_POINTER(cell->number), NULL);
-    free_cell(keeper, cell);
+        agent_cell_remove_scratch(cell->number);
+    end_cell(keeper, cell);
     return info.si_status;
 }
 
-void agent_cell_remove_scratch(void *number, void *unused)
+void agent_cell_remove_scratch(uint64_t number)
 {
-    g_autofree char *path = g_strdup_printf(AGENT_CELLS_DIR "/%zu", GPOINTER_TO_SIZE(number));
-    int error = base_remove_tree(AT_FDCWD, path);
+    g_autofree char *path = g_strdup_printf(AGENT_CELLS_DIR "/%lu", number);
 
+    int error = base_remove_tree(AT_FDCWD, path);
     if (error < 0)
         base_log("cannot remove %s from the state folder: %s.", path, g_strerror(-error));
 }

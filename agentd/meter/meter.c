@@ -14,16 +14,6 @@ struct agent_meter *agent_meter_open(uint64_t guest_cgroup_id, char **out_why)
     return meter;
 }
 
-int64_t agent_meter_read_owner_ns(struct agent_meter *meter)
-{
-    uint64_t owner_ns = 0;
-
-    meter->read(meter);
-    for (uint32_t cpu = 0; cpu < meter->n_cpus; cpu++)
-        owner_ns += meter->cpus[cpu].owner_ns;
-    return (int64_t)owner_ns;
-}
-
 msg_Load agent_meter_read_load(struct agent_meter *meter, GString *storage)
 {
     meter->read(meter);

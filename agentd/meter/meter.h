@@ -19,8 +19,10 @@ struct agent_meter {
  * If the probe cannot be used, *out_why says why. */
 struct agent_meter *agent_meter_open(uint64_t guest_cgroup_id, char **out_why);
 
-/* Takes a reading, and returns the owner's time on all CPUs together. */
-int64_t agent_meter_read_owner_ns(struct agent_meter *meter);
+/* Shows the probe's maps in /sys/fs/bpf/fallow/agent-N, if there is a probe and that file system is mounted.
+ */
+void agent_meter_pin(const struct agent_meter *meter, unsigned instance);
+void agent_meter_unpin(unsigned instance);
 
 /* Takes a reading, as a Load whose list is in `storage`. */
 msg_Load agent_meter_read_load(struct agent_meter *meter, GString *storage);

@@ -1,5 +1,6 @@
 /* Loads bpf/owner.bpf.c and reads its totals straight from shared memory. */
 #include <bpf/bpf.h>
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -8,11 +9,13 @@
 
 #include "agentd/meter/meter.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "bpf/owner.h"
 #include "bpf/owner.skel.h"
 
 #define READ_TRIES 1000
+#define PIN_DIR "/sys/fs/bpf/fallow"
 
 struct probe {
     struct agent_meter meter;
@@ -133,4 +136,32 @@ struct agent_meter *agent_meter_open_probe(uint64_t guest_cgroup_id, char **out_
     probe->meter.read = read_probe;
     probe->meter.set_alarm = set_alarm;
     return (struct agent_meter *)g_steal_pointer(&probe);
+}
+
+static char *pin_folder(unsigned instance)
+{
+    return g_strdup_printf(PIN_DIR "/agent-%u", instance);
+}
+
+void agent_meter_unpin(unsigned instance)
+{
+    g_autofree char *folder = pin_folder(instance);
+
+    base_remove_tree(AT_FDCWD, folder);
+    rmdir(PIN_DIR);
+}
+
+void agent_meter_pin(const struct agent_meter *meter, unsigned instance)
+{
+    g_autofree char *folder = pin_folder(instance);
+
+    agent_meter_unpin(instance);
+    if (meter->read != read_probe || g_mkdir_with_parents(folder, 0700) < 0)
+        return;
+
+    const struct owner_bpf *object = ((const struct probe *)meter)->object;
+    g_autofree char *cpus = g_build_filename(folder, "cpus", NULL),
+                    *alarm = g_build_filename(folder, "alarm", NULL);
+    bpf_map__pin(object->maps.fallow_cpus, cpus);
+    bpf_map__pin(object->maps.fallow_alarm, alarm);
 }

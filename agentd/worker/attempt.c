@@ -5,8 +5,6 @@
 
 /* A result waits this long to travel with others, unless the queue is running low. */
 #define REPORT_DELAY_MS 25
-/* Keeps a machine that fails everything from swallowing the queue. */
-#define REST_MS 5000
 
 static struct agent_attempt *find_attempt(const struct agent_worker *worker, const msg_Attempt *id)
 {
@@ -100,6 +98,8 @@ void agent_attempt_put_back(struct agent_attempt *attempt)
 
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
 {
+    if (!result.has_stored)
+        g_clear_pointer(&attempt->spool, agent_spool_free);
     attempt->cell = NULL;
     attempt->state = result.outcome >= msg_OUTCOME_RETURNED ? AGENT_GIVEN_UP : AGENT_FINISHED;
     attempt->result = g_string_sized_new(result.output.size + 63);
@@ -123,11 +123,9 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
     base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job,
              cause);
 
-    g_clear_pointer(&attempt->spool, agent_spool_free);
     /* The outlook goes first, or the task would come straight back. */
-    worker->resting = worker->options->trust != AGENT_EMBEDDED;
-    agent_uplink_tell_outlook(worker);
-    wire_timer_start(worker->loop, &worker->rest, REST_MS);
+    if (worker->options->trust != AGENT_EMBEDDED)
+        agent_worker_rest(worker, msg_REASON_FAULT);
     agent_attempt_finish(attempt,
                          (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
 }

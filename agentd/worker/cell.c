@@ -6,6 +6,7 @@
 #include "agentd/worker/worker.h"
 #include "base/auto.h"
 #include "base/clock.h"
+#include "base/log.h"
 
 #define IDLE_LIFE_NS (2 * NS_PER_S)
 /* Short tasks go to a cell this much work at a time, which spares each a round trip to the worker. */
@@ -16,8 +17,13 @@
 struct agent_cell {
     struct agent_worker *worker;
     const struct agent_job *job;
+    uint64_t number;
     uint32_t cores;
-    GString *lent; /* the hashes of its large inputs */
+    struct agent_limits limits;
+    enum agent_verdict verdict;
+    int64_t start_run_ns;                 /* of the running attempt, by agent_worker_run_ns() */
+    uint64_t streams_bytes, output_bytes; /* that it has sent */
+    GString *lent;                        /* the hashes of its large inputs */
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy;
@@ -116,13 +122,71 @@ void agent_cells_beat(void *context)
 {
     struct agent_worker *worker = context;
 
-    send(worker->keeper_fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    agent_terms_tell_keeper(worker);
     close_idle(worker, 0);
     if (worker->cells->len)
         wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
 }
 
+/* Ends the cell and its running attempt: as that task's failure, or as an eviction that costs it nothing. */
+static void stop(struct agent_cell *cell, enum agent_verdict verdict)
+{
+    struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
+    bool evicted = verdict == AGENT_NO_VERDICT || verdict >= AGENT_SHORT_OF_MEMORY;
+    g_autofree char *reason = evicted ? g_strdup("") : agent_limits_explain(&cell->limits, verdict);
+
+    if (verdict == AGENT_SHORT_OF_MEMORY || verdict == AGENT_SHORT_OF_DISK)
+        agent_worker_rest(cell->worker, verdict == AGENT_SHORT_OF_MEMORY ? msg_REASON_SHORT_OF_MEMORY
+                                                                         : msg_REASON_SHORT_OF_DISK);
+    if (attempt)
+        agent_attempt_finish(attempt,
+                             (msg_Result){.outcome = evicted ? msg_OUTCOME_RETURNED : msg_OUTCOME_STOPPED,
+                                          .detail = bytes_of_text(reason)});
+    agent_cell_close(cell);
+}
+
+void agent_cells_evict(struct agent_worker *worker, uint32_t cores)
+{
+    for (guint i = worker->cells->len; i-- > 0 && (cores == 0 || worker->busy_cores > cores);)
+        stop(worker->cells->pdata[i], AGENT_NO_VERDICT);
+}
+
+void agent_cells_hear_verdict(struct agent_worker *worker, uint64_t number, enum agent_verdict verdict)
+{
+    for (guint i = 0; i < worker->cells->len; i++) {
+        struct agent_cell *cell = worker->cells->pdata[i];
+        if (cell->number == number)
+            cell->verdict = verdict;
+    }
+}
+
+void agent_cells_list(const struct agent_worker *worker, GString *out_list)
+{
+    for (guint i = 0; i < worker->cells->len; i++) {
+        const struct agent_cell *cell = worker->cells->pdata[i];
+        if (!cell->batch.head)
+            continue;
+
+        const msg_JobBrief *job = &cell->job->brief;
+        const struct agent_attempt *attempt = cell->batch.head->data;
+        msg_Guest guest = {job->user_name,
+                           true,
+                           {job->job, attempt->task.attempt.task},
+                           true,
+                           {job->spec.kind, job->spec.words},
+                           cell->cores,
+                           (float)(agent_worker_run_ns(worker) - cell->start_run_ns) / NS_PER_S};
+        WIRE_LIST_ADD(out_list, Guest, &guest);
+    }
+}
+
 /* ---- The launcher's messages */
+
+static void start_clock(struct agent_cell *cell)
+{
+    cell->start_run_ns = agent_worker_run_ns(cell->worker);
+    cell->streams_bytes = cell->output_bytes = 0;
+}
 
 static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
 {
@@ -131,7 +195,12 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     int error = attempt->spool ? agent_spool_seal(attempt->spool, &result.stored) : 0;
     g_autofree char *detail = bytes_to_text(result.detail);
 
+    /* Time frozen is not run time. The worker's clock knows freezes, but is too coarse for a batch. */
+    float unfrozen_s = (float)(agent_worker_run_ns(cell->worker) - cell->start_run_ns) / NS_PER_S;
+    if (result.run_s > BATCH_S)
+        result.run_s = MIN(result.run_s, MAX(unfrozen_s, BATCH_S));
     attempt->job->last_run_s = result.run_s;
+    start_clock(cell);
     result.has_stored = attempt->spool != NULL;
     if (result.has_stored)
         result.output.size = 0;
@@ -169,6 +238,18 @@ static void spool(struct agent_cell *cell, struct agent_attempt *attempt, struct
     on_spooled(cell, agent_spool_add(attempt->spool, pieces));
 }
 
+static enum agent_verdict weigh_output(struct agent_cell *cell, struct bytes pieces)
+{
+    cell->output_bytes += pieces.size;
+    for (msg_Piece piece; WIRE_LIST_NEXT(&pieces, Piece, &piece);)
+        cell->streams_bytes += piece.kind <= msg_PIECE_STDERR ? piece.data.size : 0;
+    if (cell->streams_bytes > cell->limits.streams_bytes)
+        return AGENT_OVER_STREAMS;
+    /* Sparse files take more room here than they did in the scratch folder. */
+    return (cell->output_bytes - cell->streams_bytes) / 9 * 8 > cell->limits.disk_bytes ? AGENT_OVER_DISK
+                                                                                        : AGENT_NO_VERDICT;
+}
+
 static int on_message(void *context, const msg_Message *message)
 {
     struct agent_cell *cell = context;
@@ -177,7 +258,17 @@ static int on_message(void *context, const msg_Message *message)
 
     if (!attempt)
         return -EBADMSG;
-    if (message->which_body == msg_Message_handback_tag) {
+
+    enum agent_verdict verdict = AGENT_NO_VERDICT;
+    if (message->which_body == msg_Message_output_tag)
+        verdict = weigh_output(cell, message->output.pieces);
+    else if (message->which_body == msg_Message_task_end_tag && end->over_disk &&
+             cell->worker->options->trust == AGENT_SHARED)
+        verdict = AGENT_OVER_DISK;
+
+    if (verdict) {
+        stop(cell, verdict);
+    } else if (message->which_body == msg_Message_handback_tag) {
         shorten_batch(cell, 1);
     } else if (message->which_body == msg_Message_output_tag) {
         spool(cell, attempt, message->output.pieces);
@@ -200,6 +291,11 @@ static void on_ended(void *context, int error)
     cell->link = NULL;
     if (cell->end)
         return;
+    agent_worker_hear_keeper(cell->worker);
+    if (cell->verdict) {
+        stop(cell, cell->verdict);
+        return;
+    }
     /* Any task of the batch may have run, and one in place must not run again. */
     for (bool blame = true; blame && cell->batch.length; blame = cell->job->brief.spec.in_place)
         agent_attempt_fault(g_queue_peek_head(&cell->batch), "its cell ended unexpectedly");
@@ -211,7 +307,7 @@ static void on_ended(void *context, int error)
 static int send_order(const struct agent_cell *cell, int launcher_fd)
 {
     const msg_JobBrief *brief = &cell->job->brief;
-    struct agent_cell_order order = {.user = brief->user, .cores = cell->cores};
+    struct agent_cell_order order = {cell->number, brief->user, cell->cores, cell->limits};
     g_autoptr(GString) lent = bytes_copy(bytes_of(cell->lent));
     g_autofree char *cache = g_strdup_printf(AGENT_CACHE_DIR "/%u", brief->user);
     union {
@@ -237,27 +333,30 @@ static int send_order(const struct agent_cell *cell, int launcher_fd)
     return sendmsg(cell->worker->keeper_fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
-static int open_cell(const struct agent_attempt *attempt, struct agent_cell **out_cell)
+static int open_cell(const struct agent_attempt *attempt, struct agent_cell **out_cell, char **out_why)
 {
     static const struct wire_link_handler handler = {on_message, on_ended};
     struct agent_worker *worker = attempt->worker;
+    struct agent_limits limits;
     int sockets[2];
 
     close_idle(worker, attempt->cores);
+    if (agent_limits_choose(worker, &attempt->job->brief.spec.shape, attempt->cores, &limits, out_why) < 0)
+        return -ENOSPC;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
-        return -errno;
+        return base_fail(out_why, -errno, "cannot order a cell: %s", g_strerror(errno));
 
     AUTO_CLOSE int launcher_fd = sockets[1];
     struct agent_cell *cell = g_new(struct agent_cell, 1);
-    *cell = (struct agent_cell){
-        worker, attempt->job, attempt->cores, lent_for(attempt),
-        wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell)};
+    *cell = (struct agent_cell){worker,         attempt->job, ++worker->last_cell,
+                                attempt->cores, limits,       .lent = lent_for(attempt)};
+    cell->link = wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell);
     g_ptr_array_add(worker->cells, cell);
 
     int error = send_order(cell, launcher_fd);
     if (error < 0) {
         agent_cell_close(cell);
-        return error;
+        return base_fail(out_why, error, "cannot order a cell: %s", g_strerror(-error));
     }
     wire_link_send(cell->link, &(msg_Message){msg_Message_job_brief_tag, .job_brief = attempt->job->brief});
     wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
@@ -267,10 +366,12 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
 
 void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
 {
-    int error = cell ? 0 : open_cell(attempt, &cell);
+    g_autofree char *why = NULL;
 
+    if (!cell)
+        open_cell(attempt, &cell, &why);
     if (!cell) {
-        agent_attempt_fault(attempt, "cannot order a cell: %s", g_strerror(-error));
+        agent_attempt_fault(attempt, "%s", why);
         return;
     }
 
@@ -288,6 +389,7 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
         attempt = next;
     } while (attempt && cell->batch.length < most && tasks->len < WIRE_BATCH_BYTES && fits(cell, attempt) &&
              agent_need_is_met(&attempt->need));
+    start_clock(cell);
     cell->busy = true;
     worker->busy_cores += cell->cores;
     wire_link_send(cell->link, WIRE_MESSAGE(task_batch, bytes_of(tasks)));

@@ -1,4 +1,5 @@
-/* Answers this machine's own users: `fallow load`. */
+/* Answers this machine's own users, none of whom needs root: `fallow load`, `here`, `pause`, `resume` and
+ * `limit`. Guests cannot see the socket. */
 #include <unistd.h>
 
 #include "agentd/worker/worker.h"
@@ -8,43 +9,76 @@
 struct visitor {
     struct agent_worker *worker;
     struct wire_link *link;
+    GList node;
 };
+
+static void send_load(const struct visitor *visitor)
+{
+    g_autoptr(GString) storage = g_string_new(NULL);
+    msg_Message reply = {msg_Message_load_tag,
+                         .load = agent_meter_read_load(visitor->worker->meter, storage)};
+
+    reply.load.has_agent = true;
+    reply.load.frozen = visitor->worker->frozen_mono_ns;
+    wire_link_send(visitor->link, &reply);
+}
+
+static void send_desk(const struct visitor *visitor, int error)
+{
+    const struct agent_worker *worker = visitor->worker;
+    const struct agent_options *options = worker->options;
+    g_autoptr(GString) guests = g_string_new(NULL);
+
+    agent_cells_list(worker, guests);
+    wire_link_send(
+        visitor->link,
+        WIRE_MESSAGE(desk,
+                     .name = bytes_of_text(worker->uplink.name[0] ? worker->uplink.name : options->name),
+                     .pool = bytes_of_text(options->address), .connected = worker->uplink.registered,
+                     .policy = bytes_of_text(options->dedicated ? "dedicated" : options->policy->name),
+                     .hours = bytes_of_text(options->hours_text ? options->hours_text : ""),
+                     .has_terms = true, .terms = worker->terms.owners, .cores = options->cores,
+                     .free_cores = agent_terms_limit(worker, worker->share.offered_cores),
+                     .reason = agent_terms_reason(worker), .frozen = worker->frozen_mono_ns,
+                     .guests = bytes_of(guests), .has_slept = worker->surroundings.has_slept,
+                     .keeps_awake = options->keeps_awake,
+                     .unsaved = bytes_of_text(error < 0 ? g_strerror(-error) : "")));
+}
 
 static int on_message(void *context, const msg_Message *message)
 {
     const struct visitor *visitor = context;
-    const struct agent_worker *worker = visitor->worker;
-    g_autoptr(GString) storage = g_string_new(NULL);
 
-    if (message->which_body != msg_Message_load_tag || wire_link_backlog(visitor->link) > WIRE_BATCH_BYTES)
+    if (wire_link_backlog(visitor->link) > WIRE_BATCH_BYTES)
+        return -ENOBUFS;
+    if (message->which_body == msg_Message_load_tag)
+        send_load(visitor);
+    else if (message->which_body == msg_Message_owner_request_tag)
+        send_desk(visitor, agent_terms_change(visitor->worker, &message->owner_request));
+    else
         return -EBADMSG;
-
-    msg_Message reply = {.which_body = msg_Message_load_tag,
-                         .load = agent_meter_read_load(worker->meter, storage)};
-    reply.load.has_agent = true;
-    reply.load.frozen = worker->share.thawed_cores == 0;
-    wire_link_send(visitor->link, &reply);
     return 0;
 }
 
 static void on_ended(void *context, int error)
 {
     g_autofree struct visitor *visitor = context;
-    visitor->worker->n_owner_links--;
+    g_queue_unlink(&visitor->worker->visitors, &visitor->node);
 }
 
 void agent_owner_accept(void *context, int fd)
 {
     static const struct wire_link_handler handler = {on_message, on_ended};
     struct agent_worker *worker = context;
-
-    if (worker->n_owner_links >= MAX_LINKS) {
-        close(fd);
-        return;
-    }
-
     struct visitor *visitor = g_new(struct visitor, 1);
+
+    /* The oldest makes way, so that nobody can keep the owner from pausing. */
+    if (worker->visitors.length >= MAX_LINKS) {
+        struct visitor *oldest = g_queue_peek_head(&worker->visitors);
+        wire_link_close(oldest->link);
+        on_ended(oldest, 0);
+    }
     *visitor = (struct visitor){
-        worker, wire_link_new(worker->loop, fd, NULL, WIRE_HELLO_MAX_BYTES, &handler, visitor)};
-    worker->n_owner_links++;
+        worker, wire_link_new(worker->loop, fd, NULL, WIRE_HELLO_MAX_BYTES, &handler, visitor), {visitor}};
+    g_queue_push_tail_link(&worker->visitors, &visitor->node);
 }

@@ -51,7 +51,7 @@ static void retry(struct agent_worker *worker, int error, const char *why)
 void agent_uplink_tell_outlook(struct agent_worker *worker)
 {
     struct agent_uplink *uplink = &worker->uplink;
-    uint32_t free_cores = agent_worker_free_cores(worker);
+    uint32_t free_cores = agent_terms_limit(worker, worker->share.offered_cores);
 
     if (!uplink->registered || free_cores == uplink->told_free_cores)
         return;
@@ -70,6 +70,7 @@ static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
     if (options->has_invitation && wire_ticket_save(AGENT_IDENTITY_FILE, &options->identity, &why) < 0)
         base_die(BASE_EXIT_FAILED, "%s", why);
     options->is_new = options->has_invitation = false;
+    memcpy(worker->uplink.name, welcome->name, sizeof welcome->name);
     worker->uplink.complained = false;
     worker->uplink.retry_ms = 0;
     if (options->trust != AGENT_EMBEDDED)
@@ -127,7 +128,7 @@ static void introduce(struct agent_worker *worker)
     g_strlcpy(hello->hello.name, options->name, sizeof hello->hello.name);
     wire_link_send(worker->uplink.link, hello);
     agent_attempts_list(worker, attempts);
-    worker->uplink.told_free_cores = agent_worker_free_cores(worker);
+    worker->uplink.told_free_cores = agent_terms_limit(worker, worker->share.offered_cores);
     wire_link_send(worker->uplink.link, WIRE_MESSAGE(registration, true, worker->facts, true,
                                                      {worker->uplink.told_free_cores}, bytes_of(attempts)));
 }

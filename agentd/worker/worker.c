@@ -12,11 +12,9 @@
  */
 #define PATIENCE_NS (250 * NS_PER_MS)
 #define LOOK_AHEAD 32
-
-uint32_t agent_worker_free_cores(const struct agent_worker *worker)
-{
-    return worker->resting ? 0 : worker->share.offered_cores;
-}
+/* These keep a machine that fails or evicts everything from swallowing the queue. */
+#define FAULT_REST_MS 5000
+#define SHORTAGE_REST_MS 15000
 
 void agent_worker_pump(struct agent_worker *worker)
 {
@@ -43,7 +41,7 @@ static void start_next(struct agent_attempt *first)
 /* Returns whether anything changed. */
 static bool advance(struct agent_worker *worker)
 {
-    uint32_t cores = worker->resting ? 0 : worker->share.thawed_cores;
+    uint32_t cores = agent_terms_limit(worker, worker->share.thawed_cores);
 
     for (const GList *node = worker->waiting.head; node; node = node->next) {
         struct agent_attempt *attempt = node->data;
@@ -68,27 +66,42 @@ static void pump(void *worker)
         ;
 }
 
-static void on_share(void *context)
+int64_t agent_worker_run_ns(const struct agent_worker *worker)
 {
-    struct agent_worker *worker = context;
-    struct agent_share share;
-    ssize_t size;
-
-    while ((size = recv(worker->keeper_fd, &share, sizeof share, MSG_DONTWAIT)) == sizeof share)
-        worker->share = share;
-    if (size == 0)
-        base_die(BASE_EXIT_FAILED, "the keeper has stopped.");
-    agent_uplink_tell_outlook(worker);
-    agent_worker_pump(worker);
+    return (worker->frozen_mono_ns ? worker->frozen_mono_ns : base_mono_ns()) - worker->frozen_ns;
 }
 
-static void end_rest(void *context)
+void agent_worker_hear_keeper(void *context)
 {
     struct agent_worker *worker = context;
+    struct agent_notice notice;
+    ssize_t size;
 
-    worker->resting = false;
+    while ((size = recv(worker->keeper_fd, &notice, sizeof notice, MSG_DONTWAIT)) == sizeof notice) {
+        if (notice.kind == AGENT_SHARE)
+            worker->share = notice.share;
+        else if (notice.kind == AGENT_SURROUNDINGS)
+            worker->surroundings = notice.surroundings;
+        else
+            agent_cells_hear_verdict(worker, notice.cell, notice.verdict);
+    }
+    if (size == 0)
+        base_die(BASE_EXIT_FAILED, "the keeper has stopped.");
+    wire_timer_start(worker->loop, &worker->terms.review, 0);
+}
+
+void agent_worker_rest(struct agent_worker *worker, msg_Reason reason)
+{
+    worker->resting = reason;
     agent_uplink_tell_outlook(worker);
-    agent_worker_pump(worker);
+    wire_timer_start(worker->loop, &worker->rest,
+                     reason == msg_REASON_FAULT ? FAULT_REST_MS : SHORTAGE_REST_MS);
+}
+
+static void end_rest(void *worker)
+{
+    ((struct agent_worker *)worker)->resting = msg_REASON_NONE;
+    agent_terms_review(worker);
 }
 
 static void on_signal(void *worker, int number)
@@ -107,6 +120,7 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
         .meter = meter,
         .facts = agent_facts_measure(options),
         .cells = g_ptr_array_new(),
+        .last_cell = AGENT_REHEARSAL_CELL,
         .pump = {pump, &worker},
         .beat = {agent_cells_beat, &worker},
         .rest = {end_rest, &worker},
@@ -114,10 +128,15 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
     base_raise_file_limit();
     worker.hasher = wire_lane_new(worker.loop, "hash");
     worker.disk = wire_lane_new(worker.loop, "disk");
+    if (!options->dedicated && options->trust == AGENT_SHARED) {
+        wire_lane_lower(worker.hasher);
+        wire_lane_lower(worker.disk);
+    }
     agent_cache_open(&worker);
     agent_spools_init(&worker);
     agent_attempts_init(&worker);
-    wire_loop_watch(worker.loop, keeper_fd, on_share, &worker);
+    agent_terms_init(&worker);
+    wire_loop_watch(worker.loop, keeper_fd, agent_worker_hear_keeper, &worker);
     if (owner_fd >= 0)
         wire_accept_all(worker.loop, owner_fd, agent_owner_accept, &worker);
     wire_loop_catch_signals(worker.loop, on_signal, &worker);

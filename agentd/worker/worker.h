@@ -62,10 +62,19 @@ struct agent_uplink {
     struct wire_link *link; /* NULL between connections */
     struct wire_fetcher *fetcher;
     struct wire_server *server;
+    char name[WIRE_NAME_BYTES]; /* as the pool knows this agent */
     bool registered, complained;
     int64_t retry_ms;
     uint32_t told_free_cores;
     struct wire_timer redial;
+};
+
+struct agent_terms {
+    msg_OwnerTerms owners;
+    struct base_hours quiet_hours;
+    msg_Reason closure; /* why they allow nothing now, if so */
+    uint32_t cores;     /* that they allow now */
+    struct wire_timer review;
 };
 
 struct agent_worker {
@@ -75,6 +84,8 @@ struct agent_worker {
     int keeper_fd;
     struct agent_meter *meter;
     struct agent_share share;
+    struct agent_surroundings surroundings;
+    struct agent_terms terms;
     msg_Facts facts;
     struct agent_uplink uplink;
     struct agent_cache cache;
@@ -85,9 +96,10 @@ struct agent_worker {
     GQueue waiting, unsent;
     GPtrArray *cells;
     uint32_t busy_cores;
-    bool resting; /* after a fault of this machine, it offers nothing for a while */
-    uint64_t last_spool;
-    unsigned n_owner_links;
+    msg_Reason resting;                /* after a fault or an eviction, it offers nothing for a while */
+    int64_t frozen_ns, frozen_mono_ns; /* in all freezes that have ended; when this one began, or 0 */
+    uint64_t last_spool, last_cell;
+    GQueue visitors;
     struct wire_timer pump, report, beat, rest;
 };
 
@@ -96,11 +108,38 @@ struct agent_worker {
 /* Runs until a signal comes, and returns the exit status. `meter` is NULL and `owner_fd` -1 unless shared. */
 int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd, struct agent_meter *meter);
 
-/* What the pool may plan with. */
-uint32_t agent_worker_free_cores(const struct agent_worker *worker);
+/* Takes what the keeper has sent. */
+void agent_worker_hear_keeper(void *worker);
+
+void agent_worker_rest(struct agent_worker *worker, msg_Reason reason);
+
+/* A clock that stands still while guests are frozen. */
+int64_t agent_worker_run_ns(const struct agent_worker *worker);
 
 /* Has waiting attempts looked at when the events in hand have been handled. */
 void agent_worker_pump(struct agent_worker *worker);
+
+/* ---- terms.c */
+
+void agent_terms_init(struct agent_worker *worker);
+
+/* Acts on the terms, the share and the surroundings as they are now. */
+void agent_terms_review(void *worker);
+void agent_terms_tell_keeper(const struct agent_worker *worker);
+int agent_terms_change(struct agent_worker *worker, const msg_OwnerRequest *request);
+
+/* What is left of so many cores. */
+uint32_t agent_terms_limit(const struct agent_worker *worker, uint32_t cores);
+msg_Reason agent_terms_reason(const struct agent_worker *worker);
+
+/* ---- limits.c */
+
+/* -ENOSPC if this machine cannot give what the shape asks for. */
+int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shape, uint32_t cores,
+                        struct agent_limits *out_limits, char **out_why);
+
+/* A new phrase for the researcher, about an AGENT_OVER_ verdict. */
+char *agent_limits_explain(const struct agent_limits *limits, enum agent_verdict verdict);
 
 /* ---- uplink.c */
 
@@ -141,6 +180,13 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt);
 void agent_cell_close(struct agent_cell *cell);
 void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job);
 void agent_cells_beat(void *worker);
+void agent_cells_hear_verdict(struct agent_worker *worker, uint64_t number, enum agent_verdict verdict);
+
+/* Hands the youngest running attempts back to the pool, until the rest fit in `cores`. */
+void agent_cells_evict(struct agent_worker *worker, uint32_t cores);
+
+/* Appends a Guest for each running attempt. */
+void agent_cells_list(const struct agent_worker *worker, GString *out_list);
 
 /* ---- cache.c */
 

@@ -17,15 +17,19 @@ bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job)
     return g_hash_table_contains(agent->briefed, GSIZE_TO_POINTER(job));
 }
 
-uint32_t coord_agent_most_cores(const struct coord_pool *pool)
+msg_Facts coord_agent_largest(const struct coord_pool *pool)
 {
-    uint32_t cores = pool->embedded ? g_get_num_processors() : 0;
+    msg_Facts most = {.cores = pool->embedded ? g_get_num_processors() : 0};
 
     for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++) {
         const struct coord_agent *agent = coord_slot_item(&pool->agent_slots, slot);
-        cores = MAX(cores, agent ? agent->facts.cores : 0);
+        if (!agent)
+            continue;
+        most.cores = MAX(most.cores, agent->facts.cores);
+        most.memory_bytes = MAX(most.memory_bytes, agent->facts.memory_bytes);
+        most.disk_bytes = MAX(most.disk_bytes, agent->facts.disk_bytes);
     }
-    return cores;
+    return most;
 }
 
 /* ---- Sending */
@@ -57,7 +61,7 @@ static void brief(struct coord_agent *agent, const struct coord_job *job)
 {
     if (agent->peer && g_hash_table_add(agent->briefed, GSIZE_TO_POINTER(job->status.id)))
         coord_peer_send(agent->peer, WIRE_MESSAGE(job_brief, job->status.id, job->user, true, job->spec,
-                                                  bytes_of(job->inputs)));
+                                                  bytes_of(job->inputs), bytes_of_text(job->status.user)));
 }
 
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task)

@@ -24,8 +24,8 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
 void coord_agent_disconnect(struct coord_agent *agent);
 bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
 
-/* The cores of the largest agent that is here, or 0. */
-uint32_t coord_agent_most_cores(const struct coord_pool *pool);
+/* The most cores, memory and disk that any agent here has; zeros if none is here. */
+msg_Facts coord_agent_largest(const struct coord_pool *pool);
 
 /* These send nothing to an agent that is away: its next Registration sets things right. */
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task);

@@ -76,10 +76,17 @@ static void read_next(struct coord_peer *peer, bool stop)
     coord_request_submit(&pull->request, read_results, on_results);
 }
 
+static void store_trouble(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_trouble_job(store, request->job);
+}
+
 int coord_delivery_pull(struct coord_peer *peer, const msg_Pull *pull)
 {
     if (!peer->job || pull->cursor > WIRE_MAX_TASKS || (peer->pull != COORD_NOT_PULLING && !pull->stop))
         return -EBADMSG;
+    if (pull->troubled)
+        coord_request(peer, NULL, store_trouble, NULL);
     peer->cursor = pull->cursor;
     read_next(peer, pull->stop);
     wire_timer_start(peer->pool->loop, &peer->pool->progress, PROGRESS_INTERVAL_MS);

@@ -28,7 +28,7 @@ void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user,
 void coord_store_settle_job(struct coord_store *store, uint64_t job)
 {
     SQL_RUN(store->sql,
-            "UPDATE job SET state = iif(failed OR cut_short, ?, ?), finished_unix_s = ? "
+            "UPDATE job SET state = iif(failed OR cut_short OR troubled, ?, ?), finished_unix_s = ? "
             "WHERE id = ? AND finished_unix_s IS NULL AND NOT open AND done + failed = tasks",
             SQL_INT(msg_JOB_FAILED), SQL_INT(msg_JOB_DONE), SQL_REAL(base_unix_s()), SQL_INT(job));
 }
@@ -46,6 +46,13 @@ void coord_store_cancel_job(struct coord_store *store, uint64_t job)
         store->sql,
         "UPDATE job SET state = ?, open = 0, finished_unix_s = ? WHERE id = ? AND finished_unix_s IS NULL",
         SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s()), SQL_INT(job));
+}
+
+void coord_store_trouble_job(struct coord_store *store, uint64_t job)
+{
+    SQL_RUN(store->sql,
+            "UPDATE job SET troubled = 1, state = iif(state = ?, ?, state) WHERE id = ? AND NOT troubled",
+            SQL_INT(msg_JOB_DONE), SQL_INT(msg_JOB_FAILED), SQL_INT(job));
 }
 
 void coord_store_abandon_job(struct coord_store *store, uint64_t job)
@@ -72,7 +79,7 @@ static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *o
         SQL_QUERY(store->sql,
                   "SELECT state, tasks, done, failed, open, cut_short, collected_unix_s NOTNULL, cursor, "
                   "created_unix_s, "
-                  "finished_unix_s, name FROM job JOIN user ON user.id = job.user WHERE job.id = ?",
+                  "finished_unix_s, name, troubled FROM job JOIN user ON user.id = job.user WHERE job.id = ?",
                   SQL_INT(job));
 
     *out_status = (msg_JobStatus){.id = job, .state = msg_JOB_CANCELLED};
@@ -89,6 +96,7 @@ static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *o
     out_status->created_unix_s = sqlite3_column_double(row, 8);
     out_status->finished_unix_s = sqlite3_column_double(row, 9);
     g_strlcpy(out_status->user, base_sql_text(row, 10), sizeof out_status->user);
+    out_status->troubled = base_sql_uint(row, 11);
 }
 
 static void append_spec(struct coord_store *store, uint64_t job, GString *out)

@@ -16,6 +16,7 @@ static const char *const migrations[] = {
     "CREATE TABLE job (id INTEGER PRIMARY KEY AUTOINCREMENT, user INTEGER NOT NULL REFERENCES user,"
     "  state INTEGER NOT NULL, keep_order INTEGER NOT NULL, in_place INTEGER NOT NULL,"
     "  open INTEGER NOT NULL DEFAULT 1, cut_short INTEGER NOT NULL DEFAULT 0,"
+    "  troubled INTEGER NOT NULL DEFAULT 0,"
     "  tasks INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0,"
     "  cursor INTEGER NOT NULL DEFAULT 0, created_unix_s REAL NOT NULL, finished_unix_s REAL,"
     "  collected_unix_s REAL);"

@@ -66,6 +66,9 @@ void coord_store_grow_job(struct coord_store *store, uint64_t job, uint64_t task
 void coord_store_abandon_job(struct coord_store *store, uint64_t job);
 void coord_store_cancel_job(struct coord_store *store, uint64_t job);
 
+/* Its files could not all land, so it fails even if every task succeeds. */
+void coord_store_trouble_job(struct coord_store *store, uint64_t job);
+
 /* Ends the job if all its tasks have results. */
 void coord_store_settle_job(struct coord_store *store, uint64_t job);
 

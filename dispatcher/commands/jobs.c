@@ -8,7 +8,6 @@
 #include "dispatcher/pool/client.h"
 #include "dispatcher/show.h"
 
-#define LISTED_COMMAND_LETTERS 60
 #define SHOWN_STDERR_LINES 5
 
 static json_t *job_json(const msg_JobStatus *status)
@@ -30,16 +29,13 @@ static json_t *job_json(const msg_JobStatus *status)
 static void add_row(GString *table, const msg_JobStatus *status)
 {
     g_autofree char *age = base_text_duration(base_unix_s() - status->created_unix_s);
-    g_autofree char *command = disp_command_text(&status->spec);
-    g_autofree char *shown =
-        g_utf8_substring(command, 0, MIN(g_utf8_strlen(command, -1), LISTED_COMMAND_LETTERS));
+    g_autofree char *command = disp_command_summary(&status->spec);
     g_autofree char *user = base_text_printable(bytes_of_text(status->user));
 
-    g_string_append_printf(table, "%lu\t%s\t%s%s\t%lu%s\t%lu\t%lu\t%s\t%s%s\n", status->id, user,
-                           disp_state_name(status->state),
-                           status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "",
-                           status->tasks, status->open ? "+" : "", status->done, status->failed, age, shown,
-                           strlen(shown) < strlen(command) ? "..." : "");
+    g_string_append_printf(
+        table, "%lu\t%s\t%s%s\t%lu%s\t%lu\t%lu\t%s\t%s\n", status->id, user, disp_state_name(status->state),
+        status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "", status->tasks,
+        status->open ? "+" : "", status->done, status->failed, age, command);
 }
 
 static int run_jobs(const struct disp_command *command, int argc, char **argv)
@@ -97,7 +93,7 @@ static void print_failure(const msg_Result *result)
 
     printf("\n%s\n", text);
     for (guint i = count - MIN(count, SHOWN_STDERR_LINES); i < count; i++) {
-        g_autofree char *line = base_text_printable(bytes_of_text(lines[i]));
+        g_autofree char *line = base_text_printable(bytes_of_text(g_strdelimit(lines[i], "\t", ' ')));
         printf("  | %s\n", line);
     }
 }
@@ -110,7 +106,7 @@ static void print_status(const msg_Plan *plan)
     g_autofree char *left = base_text_duration(plan->left_s);
     g_autofree char *took = base_text_duration(
         (status->finished_unix_s ? status->finished_unix_s : base_unix_s()) - status->created_unix_s);
-    const char *obstacle = disp_obstacle(plan);
+    const char *obstacle = status->troubled ? DISP_TROUBLE : disp_obstacle(plan);
     struct bytes failures = status->failures;
     uint64_t n_shown = 0;
 

@@ -1,34 +1,21 @@
 /* `fallow load`: who uses each of this machine's CPUs, as its agent measures it. */
-#include <fcntl.h>
+#include <getopt.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
 #include "base/auto.h"
-#include "base/files.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "dispatcher/commands/commands.h"
+#include "dispatcher/pool/desk.h"
 #include "dispatcher/show.h"
-#include "wire/net/socket.h"
 
 #define INTERVAL_US 1000000
-#define ANSWER_TIMEOUT_S 10
+#define BAR_COLUMNS 40
 
 struct shares {
     double owner, guest, system, idle;
 };
-
-static int connect_to_agent(void)
-{
-    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, BASE_RUN_DIR);
-    int fd = -1;
-
-    for (const char *name; fd < 0 && dir && (name = base_dir_next(dir));) {
-        g_autofree char *path = g_build_filename(BASE_RUN_DIR, name, NULL), *why = NULL;
-        fd = wire_connect(path, &why);
-    }
-    return fd;
-}
 
 /* With no agent here, the agent's program measures for as long as this command runs. */
 static int start_meter(void)
@@ -48,12 +35,7 @@ static int start_meter(void)
 
 static msg_Load read_load(int fd, GString *storage)
 {
-    msg_Message reply;
-
-    if (wire_frame_write(fd, WIRE_MESSAGE(load, .has_agent = false)) < 0 ||
-        wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_load_tag)
-        base_die(BASE_EXIT_UNREACHABLE, "this machine's agent does not answer.\nSee its log, or restart it.");
-    return reply.load;
+    return disp_desk_ask(fd, WIRE_MESSAGE(load, .has_agent = false), storage).load;
 }
 
 static struct shares shares_between(const msg_CpuTime *before, const msg_CpuTime *after)
@@ -76,56 +58,91 @@ static json_t *rounded(double share)
     return json_real((double)(long)(share * 10000 + 0.5) / 10000);
 }
 
-static void print_load(msg_Load before, msg_Load after, bool json)
+static void append_bar(GString *table, struct shares is)
 {
-    json_t *cpus = json_array();
-    g_autoptr(GString) table = g_string_new("CPU\t OWNER\tGUESTS\tSYSTEM\t  IDLE\n");
+    const double ends[] = {is.owner, is.owner + is.guest, is.owner + is.guest + is.system};
+
+    for (int column = 0; column < BAR_COLUMNS; column++) {
+        double middle = (column + 0.5) / BAR_COLUMNS;
+        g_string_append_c(table, middle < ends[0]   ? '#'
+                                 : middle < ends[1] ? '='
+                                 : middle < ends[2] ? '+'
+                                                    : '.');
+    }
+}
+
+static void print_table(msg_Load before, msg_Load after)
+{
+    g_autoptr(GString) table =
+        g_string_new("CPU\t OWNER\tGUESTS\tSYSTEM\t  IDLE\t# owner  = guests  + system\n");
     msg_CpuTime first, second;
 
     while (WIRE_LIST_NEXT(&before.cpus, CpuTime, &first) && WIRE_LIST_NEXT(&after.cpus, CpuTime, &second)) {
         struct shares is = shares_between(&first, &second);
-        g_string_append_printf(table, "%u\t%5.1f%%\t%5.1f%%\t%5.1f%%\t%5.1f%%\n", second.cpu, 100 * is.owner,
+        g_string_append_printf(table, "%u\t%5.1f%%\t%5.1f%%\t%5.1f%%\t%5.1f%%\t", second.cpu, 100 * is.owner,
                                100 * is.guest, 100 * is.system, 100 * is.idle);
+        append_bar(table, is);
+        g_string_append_c(table, '\n');
+    }
+    disp_table_print(table);
+    printf("\nOver one second, by %s. %s\n", after.by_probe ? "the BPF probe" : "/proc/stat",
+           !after.has_agent ? "No shared agent runs here."
+           : after.frozen   ? "Guests are frozen; `fallow here` says why."
+                            : "Guests may run.");
+}
+
+static void print_json(msg_Load before, msg_Load after)
+{
+    json_t *cpus = json_array();
+    msg_CpuTime first, second;
+
+    while (WIRE_LIST_NEXT(&before.cpus, CpuTime, &first) && WIRE_LIST_NEXT(&after.cpus, CpuTime, &second)) {
+        struct shares is = shares_between(&first, &second);
         json_array_append_new(cpus, json_pack("{si so so so so}", "cpu", (int)second.cpu, "owner",
                                               rounded(is.owner), "guest", rounded(is.guest), "system",
                                               rounded(is.system), "idle", rounded(is.idle)));
     }
-    if (json) {
-        disp_json_print(json_pack("{ss sb sb so}", "source", after.by_probe ? "bpf" : "procstat", "agent",
-                                  after.has_agent, "frozen", after.frozen, "cpus", cpus));
-        return;
-    }
-    json_decref(cpus);
-    disp_table_print(table);
-    printf("\nOver one second, by %s. %s\n", after.by_probe ? "the BPF probe" : "/proc/stat",
-           !after.has_agent ? "No shared agent runs here."
-           : after.frozen   ? "The owner is busy: guests are frozen."
-                            : "Guests may run.");
+    disp_json_print(json_pack("{ss sb sb so}", "source", after.by_probe ? "bpf" : "procstat", "agent",
+                              after.has_agent, "frozen", after.frozen, "cpus", cpus));
 }
 
 static int run_load(const struct disp_command *command, int argc, char **argv)
 {
-    g_autoptr(GString) first = g_string_new(NULL), second = g_string_new(NULL);
-    bool json = false;
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"watch", no_argument, NULL, 'w'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    g_autoptr(GString) even = g_string_new(NULL), odd = g_string_new(NULL);
+    bool json = false, watch = false;
 
-    disp_command_parse(command, argc, argv, NULL, &json);
-    AUTO_CLOSE int fd = connect_to_agent();
-    if (fd < 0)
-        fd = start_meter();
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S}, sizeof(struct timeval));
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option != 'j' && option != 'w')
+            disp_command_other_option(command, option, argv);
+        *(option == 'j' ? &json : &watch) = true;
+    }
+    disp_command_operand(command, argc, argv, NULL);
 
-    msg_Load before = read_load(fd, first);
-    g_usleep(INTERVAL_US);
-    print_load(before, read_load(fd, second), json);
+    g_autoptr(GArray) agents = disp_desk_connect();
+    int fd = agents->len ? g_array_index(agents, int, 0) : start_meter();
+    msg_Load before = read_load(fd, even);
+    for (unsigned round = 1; round == 1 || (watch && fflush(stdout) == 0); round++) {
+        g_usleep(INTERVAL_US);
+        msg_Load after = read_load(fd, round % 2 ? odd : even);
+        if (watch && !json)
+            fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : round > 1 ? "\n" : "", stdout);
+        (json ? print_json : print_table)(before, after);
+        before = after;
+    }
     return BASE_EXIT_DONE;
 }
 
 const struct disp_command disp_load = {
     "load",
     "show who uses this machine's CPUs",
-    "Usage: fallow load [--json]\n"
+    "Usage: fallow load [--watch] [--json]\n"
     "Measure for a second how each CPU's time divides between the owner, guests,\n"
     "the system (kernel threads and fallow's own programs) and idleness.\n"
+    "With --watch, do so again every second until Ctrl-C.\n"
     "\n"
     "Example:\n"
     "  fallow load --json | jq '[.cpus[].owner] | add'\n",

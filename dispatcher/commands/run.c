@@ -2,6 +2,7 @@
 #include <getopt.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/session.h"
 
@@ -9,9 +10,24 @@ enum {
     OPTION_IN = 256,
     OPTION_ENV,
     OPTION_CORES,
+    OPTION_MEM,
+    OPTION_DISK,
     OPTION_DETACH,
     OPTION_INTO
 };
+
+/* Less would not hold the smallest program, and is a number whose unit was forgotten. */
+#define SIZE_MIN_BYTES (8 * MIB)
+
+static uint64_t size_or_die(const char *option, const char *text)
+{
+    uint64_t size_bytes = base_text_parse_size(text);
+
+    if (size_bytes < SIZE_MIN_BYTES)
+        base_die(BASE_EXIT_USAGE, "%s takes a size of 8M or more, such as 500M or 4G, not \"%s\".", option,
+                 text);
+    return size_bytes;
+}
 
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
@@ -22,6 +38,8 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"in", required_argument, NULL, OPTION_IN},
         {"env", required_argument, NULL, OPTION_ENV},
         {"cores", required_argument, NULL, OPTION_CORES},
+        {"mem", required_argument, NULL, OPTION_MEM},
+        {"disk", required_argument, NULL, OPTION_DISK},
         {"detach", no_argument, NULL, OPTION_DETACH},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -48,7 +66,13 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             g_ptr_array_add(request.variables, optarg);
             break;
         case OPTION_CORES:
-            request.cores = (uint32_t)base_number_or_die("--cores", optarg, 1, WIRE_MAX_CORES);
+            request.shape.cores = (uint32_t)base_number_or_die("--cores", optarg, 1, WIRE_MAX_CORES);
+            break;
+        case OPTION_MEM:
+            request.shape.memory_bytes = size_or_die("--mem", optarg);
+            break;
+        case OPTION_DISK:
+            request.shape.disk_bytes = size_or_die("--disk", optarg);
             break;
         case OPTION_DETACH:
             request.detach = true;
@@ -94,6 +118,8 @@ const struct disp_command disp_run = {
     "  --in PATH           also send this file, folder or glob; it may hold {}\n"
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
+    "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
+    "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
     "\n"
     "Ctrl-C cancels the job. A closed terminal or a lost connection only detaches it.\n"

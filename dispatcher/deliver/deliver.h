@@ -51,9 +51,8 @@ int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Pie
 /* Makes what has landed durable. */
 int disp_landing_sync(struct disp_landing *landing);
 
-/* The job is over: drops what only a later delivery would need. Returns whether any file ever failed to land.
- */
-bool disp_landing_finish(const struct disp_landing *landing);
+/* The job is over: drops what only a later delivery would need. */
+void disp_landing_finish(const struct disp_landing *landing);
 
 /* Where the large output of the nth result of a batch waits; a new string. */
 char *disp_landing_incoming_path(const struct disp_landing *landing, unsigned n);

@@ -59,6 +59,9 @@ void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_
         .fd = -1,
     };
     read_journal(landing);
+
+    g_autofree char *mark = in_record(landing, TROUBLE_MARK);
+    landing->n_troubles = access(mark, F_OK) == 0;
 }
 
 char *disp_landing_incoming_path(const struct disp_landing *landing, unsigned n)
@@ -347,13 +350,13 @@ int disp_landing_sync(struct disp_landing *landing)
     return 0;
 }
 
-bool disp_landing_finish(const struct disp_landing *landing)
+void disp_landing_finish(const struct disp_landing *landing)
 {
     g_autofree char *journal = in_record(landing, JOURNAL), *incoming = in_record(landing, "incoming");
     g_autofree char *mark = in_record(landing, TROUBLE_MARK);
 
     unlink(journal);
     base_remove_tree(AT_FDCWD, incoming);
+    unlink(mark);
     rmdir(landing->record);
-    return landing->n_troubles || access(mark, F_OK) == 0;
 }

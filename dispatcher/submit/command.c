@@ -178,7 +178,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
         .spec = {.umask = mask,
                  .axes = sources->n_axes,
                  .has_shape = true,
-                 .shape = {request->cores},
+                 .shape = request->shape,
                  .max_running = request->max_running,
                  .keep_order = request->keep_order,
                  .in_place = in_place},

@@ -203,8 +203,7 @@ static void add_beneath(struct disp_shipment *shipment, char *path, enum disp_na
 
 static void mention_outside(struct disp_shipment *shipment, const char *path)
 {
-    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64",
-                                         "/etc", "/dev", "/proc", "/sys"};
+    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys"};
 
     if (shipment->told_outside || shipment->n_looks_outside++ > MAX_LOOKS_OUTSIDE)
         return;
@@ -213,7 +212,7 @@ static void mention_outside(struct disp_shipment *shipment, const char *path)
             return;
     shipment->told_outside = g_file_test(path, G_FILE_TEST_IS_REGULAR);
     if (shipment->told_outside)
-        disp_screen_log("%s is outside the working folder, so tasks will not find it.\n"
+        disp_screen_log("%s is outside the working folder, so it is not sent to tasks.\n"
                         "Run from a folder that holds it, or link to it from this one.",
                         path);
 }

@@ -97,7 +97,30 @@ static bool read_lines(int fd, const char *source, char separator, GString *unre
     return size != 0;
 }
 
-static struct disp_axis read_file(const char *path, char separator)
+static bool is_blank(struct bytes value)
+{
+    return strspn((const char *)value.data, " \t") == value.size - 1;
+}
+
+/* In a list that a person saved, a blank line is no value; but between paired lists it holds a place. */
+static struct disp_axis without_blanks(struct disp_axis all, bool keeps_places)
+{
+    struct disp_axis kept = new_axis(1);
+    guint count = all.ends->len;
+
+    while (count && is_blank(disp_axis_value(&all, count - 1)))
+        count--;
+    for (guint i = 0; i < count; i++) {
+        if (keeps_places || !is_blank(disp_axis_value(&all, i))) {
+            bytes_append(kept.data, disp_axis_value(&all, i));
+            end_value(&kept);
+        }
+    }
+    free_axis(&all);
+    return kept;
+}
+
+static struct disp_axis read_file(const char *path, char separator, bool keeps_places)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     AUTO_CLOSE int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -110,7 +133,13 @@ static struct disp_axis read_file(const char *path, char separator)
                  g_strerror(errno));
     while (read_lines(fd, is_stdin ? "stdin" : path, separator, unread, &axis))
         ;
-    return axis;
+    if (!separator || is_stdin)
+        return axis;
+    if (axis.ends->len == 1 && strchr(axis.data->str, '\r'))
+        base_die(BASE_EXIT_USAGE,
+                 "the lines of %s end with carriage returns alone.\nSave it with Unix or Windows line ends.",
+                 path);
+    return without_blanks(axis, keeps_places);
 }
 
 static void add_source(struct disp_sources *sources, struct disp_axis more, bool linked)
@@ -139,6 +168,9 @@ static void add_source(struct disp_sources *sources, struct disp_axis more, bool
 
 void disp_sources_init(struct disp_sources *sources, char **words, char separator)
 {
+    bool pairs = g_strv_contains((const char *const *)words, ":::+") ||
+                 g_strv_contains((const char *const *)words, "::::+");
+
     *sources = (struct disp_sources){.separator = separator, .streaming = !*words};
     if (sources->streaming) {
         if (isatty(STDIN_FILENO))
@@ -155,13 +187,15 @@ void disp_sources_init(struct disp_sources *sources, char **words, char separato
             if (!*words || disp_is_source_marker(*words))
                 base_die(BASE_EXIT_USAGE, "%s needs a file of values after it.", marker);
             for (; *words && !disp_is_source_marker(*words); words++)
-                add_source(sources, read_file(*words, separator), linked);
+                add_source(sources, read_file(*words, separator, pairs), linked);
             continue;
         }
 
         struct disp_axis axis = new_axis(1);
         for (; *words && !disp_is_source_marker(*words); words++)
             add_value(&axis, bytes_of_text(*words), "the command line");
+        if (!*words && g_strv_contains((const char *[]){"-k", "--keep-order", "--detach", NULL}, words[-1]))
+            base_log("%s is taken as a value; options go before the command.", words[-1]);
         add_source(sources, axis, linked);
     }
 }

@@ -8,7 +8,8 @@ struct disp_request {
     char **arguments; /* the command and its sources */
     GPtrArray *inputs, *variables;
     char separator;
-    uint32_t max_running, cores;
+    uint32_t max_running;
+    msg_Shape shape;
     bool keep_order, detach;
 };
 

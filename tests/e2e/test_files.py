@@ -98,6 +98,7 @@ def test_a_clash_keeps_every_version_and_fails_the_job(shared):
     assert {p.name: p.read_text() for p in shared.work.iterdir()} == {
         "same": "a\n", "same.task-2": "b\n", "same.task-3": "c\n", "agreed": "equal\n"}
     shared.call("wait", "last", status=1)
+    assert shared.json("status", "last")["state"] == "failed"
 
 
 def test_nothing_lands_through_a_link_or_outside(shared):

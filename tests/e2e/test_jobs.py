@@ -4,13 +4,8 @@ import os
 import pty
 import re
 import signal
-import subprocess
 
-from harness import status_kib, wait_for
-
-
-def is_running(command):
-    return subprocess.run(["pgrep", "-fx", command], capture_output=True).returncode == 0
+from harness import is_running, status_kib, wait_for
 
 
 def test_wait_delivers_a_detached_job_once(user):

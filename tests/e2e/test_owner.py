@@ -38,6 +38,11 @@ def is_advancing(pid):
     return run_ns() != before
 
 
+def require_quiet(user):
+    if sum(cpu["owner"] for cpu in user.json("load")["cpus"]) > 0.05:
+        pytest.skip("this machine has a real owner at work")
+
+
 def owner_share(user):
     load = user.json("load")
     return load["source"], next(cpu["owner"] for cpu in load["cpus"] if cpu["cpu"] == CPU)
@@ -65,8 +70,9 @@ def test_guests_are_not_taken_for_the_owner(shared):
 
 def test_guests_freeze_while_the_owner_is_busy_and_thaw_afterwards(pool):
     require_root()
-    pool.add_agent()
     user = pool.add_user("ann")
+    require_quiet(user)
+    pool.add_agent()
     guest = start_guest(user)
     with busy_owner():
         wait_for(lambda: not is_advancing(guest), "the freeze")
@@ -74,10 +80,40 @@ def test_guests_freeze_while_the_owner_is_busy_and_thaw_afterwards(pool):
     wait_for(lambda: is_advancing(guest), "the thaw")
 
 
-def test_guests_freeze_while_the_worker_hangs(pool, shared):
-    [worker] = children_of(pool.agents[0].process.pid)
+def test_beside_a_steady_job_guests_work_on_the_other_cpus(pool):
+    require_root()
+    user = pool.add_user("ann")
+    require_quiet(user)
+    siblings = Path(f"/sys/devices/system/cpu/cpu{CPU}/topology/thread_siblings").read_text().replace(",", "")
+    others = {cpu for cpu in os.sched_getaffinity(0) if not int(siblings, 16) >> cpu & 1}
+    if not others:
+        pytest.skip("this machine has one core")
+    pool.add_agent("--policy", "eager")
+    guest = start_guest(user)
+    with busy_owner():
+        time.sleep(10)
+        wait_for(lambda: is_advancing(guest) and os.sched_getaffinity(guest) == others, "a place beside the job")
+    wait_for(lambda: CPU in os.sched_getaffinity(guest), "the whole machine")
+
+
+@pytest.mark.parametrize("who", ["worker", "keeper", "both"])
+def test_guests_stop_while_the_agent_hangs(pool, shared, who):
+    keeper = pool.agents[0].process.pid
+    [worker] = children_of(keeper)
+    hung = {"worker": [worker], "keeper": [keeper], "both": [worker, keeper]}[who]
     guest = start_guest(shared)
-    os.kill(worker, signal.SIGSTOP)
-    wait_for(lambda: not is_advancing(guest), "the freeze")
-    os.kill(worker, signal.SIGCONT)
+    try:
+        for pid in hung:
+            os.kill(pid, signal.SIGSTOP)
+        wait_for(lambda: not is_advancing(guest), "the stop")
+    finally:
+        for pid in hung:
+            os.kill(pid, signal.SIGCONT)
     wait_for(lambda: is_advancing(guest), "the thaw")
+
+
+def test_load_watch_draws_a_bar_for_each_cpu(shared):
+    with busy_owner(), shared.start("load", "--watch") as process:
+        lines = [process.stdout.readline().decode() for _ in range(2 * (os.cpu_count() + 4) - 1)]
+        process.kill()
+    assert sum(line.startswith(f"{CPU} ") and "#" * 20 in line for line in lines) == 2

@@ -3,8 +3,7 @@
 import os
 import signal
 
-from harness import children_of, wait_for
-from test_jobs import is_running
+from harness import children_of, is_running, wait_for
 
 
 def test_running_tasks_go_on_through_a_coordinators_death_and_none_runs_twice(pool, personal):

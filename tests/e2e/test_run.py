@@ -43,6 +43,11 @@ def test_lists_read_alike_however_they_were_saved(embedded):
         (embedded.work / "list").write_bytes(content)
         assert embedded.out("run", "-k", "printf", "[%s]", "::::", "list") == "[a][b c]"
         assert embedded.out("run", "-k", "printf", "[%s]", stdin=content) == "[a][b c]"
+    (embedded.work / "list").write_bytes(b"a\n \nb c\n\n")
+    assert embedded.out("run", "-k", "printf", "[%s]", "::::", "list") == "[a][b c]"
+    assert embedded.out("run", "-k", "printf", "[%s]", "::::", "list", ":::+", *"123") == "[a][1][ ][2][b c][3]"
+    (embedded.work / "list").write_bytes(b"a\rb c\r")
+    assert "carriage returns" in embedded.err("run", "echo", "::::", "list", status=2)
 
 
 def test_output_is_kept_together_and_in_order_with_k(user):
@@ -148,6 +153,9 @@ def test_embedded_pool_starts_once_for_callers_at_once_and_goes_when_idle(embedd
     (["run", "-j", "many", "echo"], "whole number"),
     (["run", "--env", "UNSET", "echo", ":::", "a"], "no such variable"),
     (["run", "--cores", "999", "echo", ":::", "a"], "Lower --cores"),
+    (["run", "--mem", "4", "echo", ":::", "a"], "such as 500M"),
+    (["pause", "soon"], "such as 90s"),
+    (["limit", "--quiet", "9am-5pm"], "such as"),
     (["run", ":::", "a"], "needs a command"),
     (["status", "41"], "no job 41"),
     (["wait", "soon"], "by its number"),
@@ -166,6 +174,6 @@ def test_values_past_the_limits_are_refused(embedded):
 
 
 def test_every_command_has_help_with_an_example(embedded):
-    for command in ("run", "wait", "jobs", "status", "cancel", "agents", "load", "login"):
+    for command in ("run", "wait", "jobs", "status", "cancel", "agents", "load", "login", "here", "pause", "resume", "limit"):
         assert f"  {command} " in embedded.out("--help")
         assert "Example" in embedded.out(command, "--help")

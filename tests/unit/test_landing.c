@@ -35,7 +35,7 @@ static void paths_that_leave_the_folder_are_dropped(void **state)
     land(landing, 0, msg_PIECE_FOLDER, "a/../../escaped", "");
     land(landing, 0, msg_PIECE_FILE, absolute, "x");
     assert_absent("escaped");
-    assert_true(disp_landing_finish(landing));
+    assert_int_equal(landing->n_troubles, 3);
 }
 
 static void links_cannot_climb_out_or_be_written_through(void **state)

@@ -91,6 +91,10 @@ int wire_ticket_from_argument(const char *argument, msg_Ticket *out_ticket, char
         return read_ticket(STDIN_FILENO, "standard input", out_ticket, out_why);
     if (argument[0] == '@')
         return wire_ticket_load(argument + 1, out_ticket, out_why);
+    if (access(argument, F_OK) == 0)
+        return base_fail(out_why, -EINVAL,
+                         "%s is a file, not a token.\nTo read the token from it, write @%s.", argument,
+                         argument);
     return wire_ticket_parse(argument, out_ticket, out_why);
 }
 

@@ -1,9 +1,11 @@
 #include "wire/net/lane.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 
 #include "base/log.h"
+#include "base/priority.h"
 
 struct wire_lane {
     struct wire_loop *loop;
@@ -14,6 +16,8 @@ struct wire_lane {
     GQueue gathered; /* the loop's own */
     struct wire_timer hand_over;
     int finished_fd;
+    bool lowered;
+    atomic_uint rest_us;
 
     GMutex mutex; /* for what follows */
     GCond has_work;
@@ -55,8 +59,12 @@ static void *run_lane(void *context)
 
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
+    if (lane->lowered)
+        base_lower_priority();
     for (GQueue batch = G_QUEUE_INIT;; give_back(lane, &batch)) {
         take_work(lane, &batch);
+        if (lane->rest_us)
+            g_usleep(lane->rest_us);
         if (lane->begin)
             lane->begin(lane->context);
         for (GList *node = batch.head; node; node = node->next)
@@ -112,6 +120,16 @@ void wire_lane_group(struct wire_lane *lane, wire_callback *begin, wire_callback
     lane->begin = begin;
     lane->end = end;
     lane->context = context;
+}
+
+void wire_lane_lower(struct wire_lane *lane)
+{
+    lane->lowered = true;
+}
+
+void wire_lane_pace(struct wire_lane *lane, unsigned rest_us)
+{
+    lane->rest_us = rest_us;
 }
 
 void wire_lane_submit(struct wire_lane *lane, struct wire_work *work)

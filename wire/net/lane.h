@@ -23,5 +23,11 @@ struct wire_lane *wire_lane_new(struct wire_loop *loop, const char *name);
  * has returned: group commit. */
 void wire_lane_group(struct wire_lane *lane, wire_callback *begin, wire_callback *end, void *context);
 
+/* Makes the lane's thread run only on a CPU and a disk that are otherwise idle. Call it before any work. */
+void wire_lane_lower(struct wire_lane *lane);
+
+/* Has the lane rest this long before each piece of work; 0 for not at all. */
+void wire_lane_pace(struct wire_lane *lane, unsigned rest_us);
+
 /* The work is handed over, with any other, when the events in hand have been handled. */
 void wire_lane_submit(struct wire_lane *lane, struct wire_work *work);

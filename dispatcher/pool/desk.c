@@ -1,0 +1,40 @@
+#include "dispatcher/pool/desk.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "wire/net/socket.h"
+
+#define ANSWER_TIMEOUT_S 10
+
+GArray *disp_desk_connect(void)
+{
+    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, BASE_RUN_DIR);
+    GArray *fds = g_array_new(FALSE, FALSE, sizeof(int));
+
+    for (const char *name; dir && (name = base_dir_next(dir));) {
+        g_autofree char *path = g_build_filename(BASE_RUN_DIR, name, NULL), *why = NULL;
+        int fd = wire_connect(path, &why);
+        if (fd >= 0)
+            g_array_append_val(fds, fd);
+    }
+    return fds;
+}
+
+msg_Message disp_desk_ask(int fd, const msg_Message *question, GString *storage)
+{
+    pb_size_t answer_tag =
+        question->which_body == msg_Message_load_tag ? msg_Message_load_tag : msg_Message_desk_tag;
+    msg_Message reply;
+
+    signal(SIGPIPE, SIG_IGN);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S}, sizeof(struct timeval));
+    if (wire_frame_write(fd, question) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
+        reply.which_body != answer_tag)
+        base_die(BASE_EXIT_UNREACHABLE, "this machine's agent does not answer.\nSee its log, or restart it.");
+    return reply;
+}
