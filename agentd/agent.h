@@ -72,6 +72,7 @@ struct agent_limits {
     uint64_t memory_bytes, disk_bytes;
     uint64_t streams_bytes; /* of stdout and stderr together */
     uint32_t threads;
+    bool is_cramped; /* the disk limits are below their defaults, for lack of room on this machine */
 };
 
 /* The kernel refuses threads a little past the limit, so that the warden gets to see it passed. */
@@ -121,12 +122,13 @@ struct agent_notice {
     enum {
         AGENT_SHARE,
         AGENT_SURROUNDINGS,
-        AGENT_VERDICT
+        AGENT_CELL_NEWS
     } kind;
     struct agent_share share;
     struct agent_surroundings surroundings;
     uint64_t cell; /* a verdict comes before the end of its cell's socket */
     enum agent_verdict verdict;
+    bool frozen; /* by itself, while others may run */
 };
 
 /* ---- The keeper to a launcher, whose arguments are the folders that guests may read */
@@ -145,11 +147,12 @@ struct agent_pulse {
     _Atomic int64_t mono_ns;
 };
 
-/* What guests may fill of a disk: all but a twentieth of it, or 5 GiB if that is less. */
+/* What guests may fill of a disk: all but a twentieth of it, or 5 GiB if that is less; and of its inodes. */
 static inline uint64_t agent_disk_spare_bytes(const struct statvfs *disk)
 {
     uint64_t free_bytes = disk->f_bavail * disk->f_frsize;
     uint64_t reserve_bytes = MIN(disk->f_blocks * disk->f_frsize / 20, 5 * GIB);
 
-    return free_bytes > reserve_bytes ? free_bytes - reserve_bytes : 0;
+    return free_bytes > reserve_bytes && disk->f_favail >= disk->f_files / 20 ? free_bytes - reserve_bytes
+                                                                              : 0;
 }

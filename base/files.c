@@ -4,7 +4,6 @@
 #include <linux/openat2.h>
 #include <poll.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -216,6 +215,13 @@ int base_remove_tree(int dir_fd, const char *name)
     return left;
 }
 
+int base_lock(int fd)
+{
+    if (fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}) == 0)
+        return 0;
+    return errno == EACCES ? -EWOULDBLOCK : -errno;
+}
+
 int base_lock_folder(const char *path)
 {
     if (g_mkdir_with_parents(path, 0700) < 0)
@@ -223,9 +229,8 @@ int base_lock_folder(const char *path)
 
     g_autofree char *lock = g_build_filename(path, "lock", NULL);
     AUTO_CLOSE int fd = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
-        return -errno;
-    return g_steal_fd(&fd);
+    int error = fd < 0 ? -errno : base_lock(fd);
+    return error < 0 ? error : g_steal_fd(&fd);
 }
 
 void base_raise_file_limit(void)

@@ -48,8 +48,11 @@ bool base_dir_is_unchanged(int64_t *stamp, int fd);
 /* Removes a file, or a tree of any depth and any modes that no process is changing. Absent is success. */
 int base_remove_tree(int dir_fd, const char *name);
 
-/* Makes `path` if need be, and takes its lock for as long as the returned descriptor is open.
- * -EWOULDBLOCK if another process has it. */
+/* Locks a file that is open for writing, for this process alone: no child keeps the lock alive, and closing
+ * any descriptor of the file ends it. -EWOULDBLOCK if another process has it. */
+int base_lock(int fd);
+
+/* Makes `path` if need be, and takes its lock for as long as the returned descriptor is open. */
 int base_lock_folder(const char *path);
 
 /* Raises the limit on open files to what the system allows. */

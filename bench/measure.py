@@ -60,7 +60,7 @@ def heading(text: str) -> None:
 
 
 def row(name: str, figure: str) -> None:
-    print(f"  {name:<44}{figure}", flush=True)
+    print(f"  {name:<50}{figure}", flush=True)
 
 
 def target(name: str, value: float, unit: str = "", least: Optional[float] = None,

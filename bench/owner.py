@@ -3,15 +3,17 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Callable, ContextManager, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 from harness import ROOT, Pool, User, Word, children_of, status_kib, wait_for
 from measure import BUILD, SLOTS, Samples, heading, interleave, new_pool, row, seconds, target
 
 WORKLOAD = BUILD / "bench" / "workload"
+CGROUPS = Path("/sys/fs/cgroup")
 CPUS = sorted(os.sched_getaffinity(0))
 
 # Gives the CPU seconds that the guests have had so far.
@@ -110,7 +112,7 @@ def compiling(folder: Path) -> None:
     pool, user = desktop(folder)
     flags = subprocess.run(["pkg-config", "--cflags", "glib-2.0"], capture_output=True, text=True).stdout.split()
     sources = folder / "sources"
-    sources.write_text("".join(f"{path}\n" for path in sorted(ROOT.glob("coordinator/*/*.c")) * len(CPUS)))
+    sources.write_text("".join(f"{path}\n" for path in sorted(ROOT.glob("coordinator/*/*.c")) * 2 * len(CPUS)))
     command = ["xargs", f"-P{len(CPUS)}", "-n1", "gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{BUILD}", *flags,
                "-c", "-o", "/dev/null"]
     with pool:
@@ -125,9 +127,14 @@ def steady(folder: Path) -> None:
     heading("An unattended one-core job with a 4 MiB working set")
     pool, user = desktop(folder)
 
+    shares: list[float] = []
+
     def pace(guests: ContextManager[Clock], skipped_s: int, measured_s: int) -> float:
-        with guests:
-            values = figures(WORKLOAD, "job", str(skipped_s + measured_s)).values[skipped_s:]
+        with guests as clock:
+            with subprocess.Popen([str(WORKLOAD), "job", str(skipped_s + measured_s)], stdout=subprocess.PIPE) as job:
+                time.sleep(skipped_s)
+                shares.append(cores_during(clock, job.wait))
+                values = [float(line) for line in job.communicate()[0].split()[skipped_s:]]
         return sum(values) / len(values) / 1e6
 
     with pool:
@@ -142,8 +149,8 @@ def steady(folder: Path) -> None:
             with subprocess.Popen([str(WORKLOAD), "job", "61"], stdout=subprocess.DEVNULL):
                 time.sleep(45)
                 cores = cores_during(clock, lambda: time.sleep(15))
-    for name, samples in paces.items():
-        row(name, samples.spell("M steps/s", 1))
+    for (name, samples), share in zip(paces.items(), shares):
+        row(name, f"{samples.spell('M steps/s', 1)}, guests got {100 * share:.0f}% of a core")
     alone = Samples(paces["no guests"].values + paces["no guests, again"].values)
     target("what streaming guests cost it", 100 - 100 * paces["streaming guests under fallow"].median / alone.median,
            "%", most=5)
@@ -157,7 +164,7 @@ def harvest(folder: Path) -> None:
     pool, user = desktop(folder)
     with pool, pool_guests("spin", pool, user) as clock:
         cgroup = Path(f"/proc/{guests_of(pool)[0]}/cgroup").read_text().rpartition("0::/")[2].strip()
-        root = next(path for path in map(Path, ("/sys/fs/cgroup", "/sys/fs/cgroup/unified")) if (path / cgroup).exists())
+        root = next(path for path in (CGROUPS, CGROUPS / "unified") if (path / cgroup).exists())
         # The period is no multiple of the probe's timer.
         delays = figures(WORKLOAD, "bursts", "60", "40", "701", (root / cgroup).parent / "cgroup.freeze")
         bursty = cores_during(clock, lambda: figures(WORKLOAD, "bursts", "20", "30", "1000"))
@@ -172,6 +179,36 @@ def harvest(folder: Path) -> None:
     target("after a 5 s visit, a second at 90% ends at", back_s, " s", most=15)
 
 
+def watchdog(folder: Path) -> None:
+    heading("From the agent's failure until its guests have stopped")
+    pool, user = desktop(folder)
+
+    def stop_ms(how: int, with_keeper: bool, with_worker: bool) -> float:
+        keeper = pool.agents[0].process.pid
+        pids = [keeper] * with_keeper + [min(children_of(keeper))] * with_worker
+        with pool_guests("spin", pool, user):
+            stats = [Path(f"/proc/{guest}/stat") for guest in guests_of(pool)]
+            start = time.perf_counter()
+            for pid in pids:
+                os.kill(pid, how)
+            with contextlib.suppress(OSError):
+                while any(stat.read_text().rpartition(") ")[2][0] == "R" for stat in stats):
+                    time.sleep(0.02)
+            taken_ms = 1000 * (time.perf_counter() - start)
+            pool.kill_and_restart(pool.agents[0])
+        return taken_ms
+
+    with pool:
+        times = interleave(5, {
+            "the keeper is killed": lambda: stop_ms(signal.SIGKILL, True, False),
+            "the worker hangs": lambda: stop_ms(signal.SIGSTOP, False, True),
+            "both hang": lambda: stop_ms(signal.SIGSTOP, True, True),
+        })
+    for name, samples in times.items():
+        row(name, samples.spell("ms", 0))
+    target("the slowest run", max(max(samples.values) for samples in times.values()), " ms", most=1000)
+
+
 def probe(folder: Path) -> None:
     heading("The probe")
     pinned = ["taskset", "-c", str(CPUS[-1]), str(WORKLOAD)]
@@ -180,18 +217,22 @@ def probe(folder: Path) -> None:
     def switch_ns(with_probe: bool) -> float:
         if with_probe:
             pool.agents[0].start()
-            wait_for(lambda: user.json("here"))
+            wait_for(lambda: bool(user.json("here")))
         taken = figures(*pinned, "switches", "400000").median
         pool.agents[0].stop()
         return taken
 
+    loads: list[Any] = []
+
+    def read_load() -> None:
+        loads[:] = user.json("load")["cpus"]
+
     def error(*words: str) -> float:
         with subprocess.Popen([*pinned, *words]) as owner:
             time.sleep(0.5)
-            loads = []
-            true_load = cores_during(lambda: cpu_seconds([owner.pid]), lambda: loads.append(user.json("load")))
+            true_load = cores_during(lambda: cpu_seconds([owner.pid]), read_load)
             owner.kill()
-        return float(100 * abs(next(cpu["owner"] for cpu in loads[0]["cpus"] if cpu["cpu"] == CPUS[-1]) - true_load))
+        return float(100 * abs(next(cpu["owner"] for cpu in loads if cpu["cpu"] == CPUS[-1]) - true_load))
 
     with pool:
         errors = interleave(5, {"a task that never switches": lambda: error("spin"),
@@ -234,4 +275,4 @@ def footprint(folder: Path) -> None:
         row("iowait on the whole machine", f"{(iowait_ticks() - before_iowait) / span_s:.2f}% of a core")
 
 
-BENCHMARKS = [frames, compiling, steady, harvest, probe, footprint]
+BENCHMARKS = [frames, compiling, steady, harvest, watchdog, probe, footprint]

@@ -10,6 +10,8 @@
 #define STALL_WINDOW_NS (SECOND / 2)
 /* What reclaiming gets to show that it helps. */
 #define RECLAIM_NS (2 * SECOND)
+/* Asked for at each step: little enough that the next step is not late. */
+#define RECLAIM_STEP_BYTES (64 * MIB)
 /* Guests with less than this part of the machine are not the cause, and evicting them cures nothing. */
 #define CULPRIT_DIVISOR 50
 
@@ -25,10 +27,20 @@ static void follow_stalls(struct sc_memory *memory, struct sc_memory_sample samp
     memory->window_stall_ns = sample.stall_ns;
 }
 
+static uint64_t reserve_of(uint64_t total_bytes)
+{
+    uint64_t tenth_bytes = total_bytes / RESERVE_DIVISOR;
+    return tenth_bytes > RESERVE_MIN_BYTES ? tenth_bytes : RESERVE_MIN_BYTES;
+}
+
+uint64_t sc_memory_most(uint64_t total_bytes)
+{
+    return total_bytes > reserve_of(total_bytes) ? total_bytes - reserve_of(total_bytes) : 0;
+}
+
 struct sc_memory_action sc_memory_step(struct sc_memory *memory, struct sc_memory_sample sample)
 {
-    uint64_t tenth_bytes = sample.total_bytes / RESERVE_DIVISOR;
-    uint64_t reserve_bytes = tenth_bytes > RESERVE_MIN_BYTES ? tenth_bytes : RESERVE_MIN_BYTES;
+    uint64_t reserve_bytes = reserve_of(sample.total_bytes);
     uint64_t unowned_bytes = sample.available_bytes + sample.guest_bytes;
     struct sc_memory_action action = {unowned_bytes > reserve_bytes ? unowned_bytes - reserve_bytes : 0};
 
@@ -39,10 +51,9 @@ struct sc_memory_action sc_memory_step(struct sc_memory *memory, struct sc_memor
         return action;
     }
 
-    if (!memory->short_mono_ns) {
+    if (!memory->short_mono_ns)
         memory->short_mono_ns = sample.now_mono_ns;
-        action.reclaim_bytes = sample.guest_bytes / 2 + 1;
-    }
+    action.reclaim_bytes = RECLAIM_STEP_BYTES;
     action.evict = sample.available_bytes < reserve_bytes / 2 ||
                    sample.now_mono_ns - memory->short_mono_ns >= RECLAIM_NS;
     if (action.evict)

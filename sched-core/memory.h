@@ -27,3 +27,6 @@ struct sc_memory {
 };
 
 struct sc_memory_action sc_memory_step(struct sc_memory *memory, struct sc_memory_sample sample);
+
+/* What guests could have of a machine whose owner used nothing. */
+uint64_t sc_memory_most(uint64_t total_bytes);

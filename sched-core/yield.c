@@ -77,6 +77,8 @@ void sc_yield_init(struct sc_yield *yield, const struct sc_yield_policy *policy,
         .released_mono_ns = long_ago_ns,
         .noise_mono_ns = first.now_mono_ns,
     };
+    for (uint32_t cpu = 0; cpu < machine.n_cpus; cpu++)
+        yield->n_online += machine.core_of[cpu] != SC_CPU_OFFLINE;
     yield->last_owner_ns = yield->noise_owner_ns = total_ns(yield, first.owner_ns);
     start_window(yield, first);
 }
@@ -221,7 +223,8 @@ static bool judge(struct sc_yield *yield, struct sc_yield_sample sample, int64_t
 
     yield->unalarmed_ns = clamp(yield->unalarmed_ns + excess_ns, 0, full_ns);
     *out_busy = yield->unalarmed_ns == full_ns;
-    yield->unalarmed_ns %= full_ns;
+    if (*out_busy)
+        yield->unalarmed_ns = 0;
     return count_bursts(yield, sample, span_ns, *out_busy);
 }
 
@@ -266,7 +269,7 @@ static void change_state(struct sc_yield *yield, struct sc_yield_sample sample, 
 static uint32_t free_cores(const struct sc_yield *yield)
 {
     uint32_t cores = yield->machine.cores;
-    return yield->n_avoided ? (uint32_t)clamp(yield->machine.n_cpus - yield->n_avoided, 0, cores) : cores;
+    return yield->n_avoided ? (uint32_t)clamp((int64_t)yield->n_online - yield->n_avoided, 0, cores) : cores;
 }
 
 static uint32_t offer(const struct sc_yield *yield, int64_t now_mono_ns)

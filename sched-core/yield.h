@@ -12,6 +12,7 @@
 
 /* Further CPUs are not looked at. */
 #define SC_MAX_CPUS 512
+#define SC_CPU_OFFLINE UINT16_MAX
 
 struct sc_yield_policy {
     const char *name;
@@ -33,8 +34,9 @@ extern const struct sc_yield_policy sc_yield_policies[SC_N_POLICIES];
 struct sc_yield_machine {
     uint32_t cores; /* that guests may have at most */
     uint32_t n_cpus;
-    const uint16_t *core_of; /* for each CPU, a number that its SMT siblings share; borrowed */
-    int64_t grain_ns;        /* the step in which time is measured; 0 means exactly, and with an alarm */
+    const uint16_t
+        *core_of;     /* for each CPU, a number that its SMT siblings share, or SC_CPU_OFFLINE; borrowed */
+    int64_t grain_ns; /* the step in which time is measured; 0 means exactly, and with an alarm */
 };
 
 enum sc_yield_state {
@@ -89,7 +91,7 @@ struct sc_yield {
     uint32_t candidate_cores, steady_cores;
     int64_t candidate_mono_ns;
     struct sc_cpu_set avoided;
-    uint32_t n_avoided;
+    uint32_t n_online, n_avoided;
 };
 
 static inline bool sc_cpu_set_has(const struct sc_cpu_set *set, uint32_t cpu)

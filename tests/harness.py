@@ -1,5 +1,7 @@
 """Starts fallow's real programs on this machine, for the end-to-end tests and the benchmark."""
 
+import contextlib
+import fcntl
 import json
 import os
 import re
@@ -110,7 +112,8 @@ class User:
             with socket.socket(socket.AF_UNIX) as connection:
                 if connection.connect_ex(str(state / "socket")) == 0:
                     os.kill(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED), signal.SIGTERM)
-            subprocess.run(["flock", state / "agent" / "lock", "true"], check=False, timeout=PATIENCE_S)
+            with contextlib.suppress(FileNotFoundError), open(state / "agent" / "lock", "r+b") as lock:
+                fcntl.lockf(lock, fcntl.LOCK_EX)
             logs += (state / "log").read_text()
         return logs
 

@@ -19,8 +19,7 @@ struct cell_places {
 struct cell_output {
     GString *pieces;
     GString *stderr_tail;
-    GString *frames; /* of finished tasks, which travel together at the end of their batch */
-    bool over_disk;
+    GString *frames;    /* of finished tasks, which travel together at the end of their batch */
     struct bytes batch; /* the tasks that have not started */
 };
 

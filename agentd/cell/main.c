@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -92,29 +91,16 @@ static void run_in_place(struct launcher *launcher, const msg_Task *task)
     end_early(launcher, msg_OUTCOME_STOPPED, why);
 }
 
-/* By RLIMIT_FSIZE's signal, as the kernel or a shell reports it. */
-static bool died_of_file_size(const msg_Result *result)
-{
-    return result->status == (result->outcome == msg_OUTCOME_SIGNALLED ? SIGXFSZ : 128 + SIGXFSZ);
-}
-
 static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
 {
     g_autofree char *why = NULL;
-    int error = cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why);
 
-    if (error < 0) {
-        launcher->output.over_disk = error == -EFBIG;
+    if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0) {
         end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
         return;
     }
 
     msg_Result result = run_command(launcher, task);
-    if (launcher->plan.trust == AGENT_SHARED && died_of_file_size(&result)) {
-        launcher->output.over_disk = true;
-        end_early(launcher, msg_OUTCOME_STOPPED, "a file grew too large");
-        return;
-    }
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;

@@ -14,7 +14,7 @@
 
 #define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define WRITABLE (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
-/* For a working folder whose own path belongs to the system. */
+/* For a working folder whose own path belongs to the system, or would hide a listed folder. */
 #define OTHER_WORK "/work"
 
 /* Patterns of what guests see, where it exists: programs, and the settings without which they misbehave. */
@@ -119,6 +119,10 @@ static void mount_own_file_systems(const struct agent_limits *limits)
     cell_must(mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=invisible"),
               "mount /proc");
     cell_must(mount("shm", "dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, shm), "mount /dev/shm");
+    /* /proc/stat has the counts too, but ps and its kin need the file: they get it as it is now. */
+    g_autofree char *stat = base_read_text(AT_FDCWD, "proc/stat");
+    write_file("etc/proc-stat", stat);
+    cell_must(mount("etc/proc-stat", "proc/stat", NULL, MS_BIND, NULL), "mask a part of /proc");
     for (size_t i = 0; i < G_N_ELEMENTS(masked); i++)
         cell_must(mount("dev/null", masked[i], NULL, MS_BIND, NULL) < 0 && errno != ENOENT ? -1 : 0,
                   "mask a part of /proc");
@@ -187,8 +191,11 @@ static void lend(const struct agent_cell_plan *plan, const struct cell_places *p
     cell_must(fchdir(state_fd), "return to the state folder");
 }
 
-static bool can_stand_at(const char *folder)
+static bool can_stand_at(const char *folder, char **listed)
 {
+    for (; *listed; listed++)
+        if (base_path_within(folder, *listed))
+            return false;
     /* Folders are made after the root has changed, so no path can lead outside. */
     return strcmp(folder, "/") != 0 && strcmp(folder, "/dev") != 0 && !base_path_within("/usr", folder) &&
            !base_path_within("/etc", folder) && !base_path_within("/proc", folder) &&
@@ -239,7 +246,7 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
         attach(folder_fds[i], folders[i]);
     }
     *out_places = (struct cell_places){
-        .work = g_strdup(can_stand_at(plan->order.folder) ? plan->order.folder : OTHER_WORK),
+        .work = g_strdup(can_stand_at(plan->order.folder, folders) ? plan->order.folder : OTHER_WORK),
         .home = CELL_HOME,
         .tmp = "/tmp",
         .shm = "/dev/shm",

@@ -55,7 +55,7 @@ void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
     result.output = bytes_of(output->pieces);
     if (wire_result_failed(&result) && result.detail.size == 0)
         result.detail = bytes_of(output->stderr_tail);
-    wire_frame_add(output->frames, WIRE_MESSAGE(task_end, true, result, spent, output->over_disk));
+    wire_frame_add(output->frames, WIRE_MESSAGE(task_end, true, result, spent));
     if (spent)
         output->batch.size = 0;
     g_string_truncate(output->pieces, 0);

@@ -50,7 +50,6 @@ void cell_runner_init(struct cell_runner *runner, bool gentle)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigaddset(&signals, SIGPIPE);
-    sigaddset(&signals, SIGXFSZ);
     /* The first process of a pid namespace is deaf to its guests' signals as long as it asks for none. */
     if (getpid() != 1)
         sigaddset(&signals, SIGTERM);
@@ -228,11 +227,8 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         bool holds_up = output->batch.size || output->frames->len;
         if (holds_up && base_mono_ns() - run->start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
-        if (poll(fds, N_POLLED,
-                 holds_up                             ? BATCH_PATIENCE_MS
-                 : run->pid && cell_lower_autogroup() ? -1
-                                                      : LOOK_MS) < 0)
-            continue;
+        /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
+        poll(fds, N_POLLED, holds_up ? BATCH_PATIENCE_MS : run->pid && cell_lower_autogroup() ? -1 : LOOK_MS);
         if (fds[POLL_WORKER].revents)
             quit(runner, run);
         for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)

@@ -59,6 +59,15 @@ static void empty(int fd)
     base_write_at(fd, "cgroup.freeze", "0");
 }
 
+/* Returns the descriptor that holds the lock. */
+static int lock(int fd)
+{
+    AUTO_CLOSE int lock_fd = openat(fd, "cgroup.max.depth", O_WRONLY | O_CLOEXEC);
+    int error = lock_fd < 0 ? -errno : base_lock(lock_fd);
+
+    return error < 0 ? error : g_steal_fd(&lock_fd);
+}
+
 static int claim_instance(struct agent_cgroup *cgroup)
 {
     for (cgroup->instance = 0; cgroup->instance < AGENT_MAX_INSTANCES; cgroup->instance++) {
@@ -66,15 +75,16 @@ static int claim_instance(struct agent_cgroup *cgroup)
         AUTO_CLOSE int fd = make_folder(cgroup->slice_fd, name);
         if (fd < 0)
             return fd;
-        if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+        AUTO_CLOSE int lock_fd = lock(fd);
+        if (lock_fd < 0)
             continue;
 
         /* What a killed agent left is removed whole, so that none of its settings linger. */
         empty(fd);
         unlinkat(cgroup->slice_fd, name, AT_REMOVEDIR);
-        base_close(&fd);
+        base_close(&lock_fd);
         cgroup->fd = make_folder(cgroup->slice_fd, name);
-        return cgroup->fd < 0 ? cgroup->fd : flock(cgroup->fd, LOCK_EX | LOCK_NB) < 0 ? -errno : 0;
+        return cgroup->fd < 0 ? cgroup->fd : lock(cgroup->fd);
     }
     return -EBUSY;
 }
@@ -118,14 +128,13 @@ int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
     if (error < 0)
         return base_fail(out_why, error, "cannot make a cgroup in " SLICE ": %s", g_strerror(-error));
 
-    /* Each of these is used where the kernel has it. Priority counts at the top, and limits for each cell. */
-    enable(root_fd, "cpu");
-    enable(root_fd, "io");
-    for (size_t i = 0; i < 3; i++) {
-        enable((int[]){root_fd, cgroup->slice_fd, cgroup->fd}[i], "memory");
-        enable((int[]){root_fd, cgroup->slice_fd, cgroup->fd}[i], "pids");
-    }
-    cgroup->is_idle = agent_cgroup_set(cgroup->slice_fd, "cpu.idle", 1) == 0;
+    /* Each is used where the kernel has it. Passing them all down also keeps systemd from switching off, at a
+     * logout or a reload, those that none of its units needs. */
+    const int levels[] = {root_fd, cgroup->slice_fd, cgroup->fd};
+    for (size_t level = 0; level < G_N_ELEMENTS(levels); level++)
+        for (const char *const *name = (const char *[]){"memory", "pids", "cpu", "io", NULL}; *name; name++)
+            enable(levels[level], *name);
+    agent_cgroup_set(cgroup->slice_fd, "cpu.idle", 1);
     cgroup->has_memory = faccessat(cgroup->fd, "memory.max", F_OK, 0) == 0;
     agent_cgroup_set(cgroup->slice_fd, "io.weight", 1);
     base_write_at(cgroup->slice_fd, "io.prio.class", "idle");

@@ -6,7 +6,7 @@
 #include "agentd/keeper/keeper.h"
 #include "base/log.h"
 
-static void set_frozen(int fd, bool *frozen, bool wanted)
+static void set_frozen(int fd, atomic_bool *frozen, bool wanted)
 {
     if (fd < 0 || *frozen == wanted)
         return;

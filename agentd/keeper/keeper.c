@@ -184,9 +184,10 @@ static void kill_cells(const struct agent_keeper *keeper)
 
 static void mind_pulse(struct agent_keeper *keeper, int64_t heard_mono_ns)
 {
-    int64_t now_mono_ns = keeper->pulse->mono_ns = base_mono_ns();
+    int64_t now_mono_ns = base_mono_ns();
     int64_t silence_ns = keeper->meter && keeper->gate.cells->len ? now_mono_ns - heard_mono_ns : 0;
 
+    keeper->pulse->mono_ns = now_mono_ns;
     agent_gate_allow(&keeper->gate, AGENT_BY_PULSE, silence_ns > AGENT_STALLED_NS ? 0 : UINT32_MAX);
     if (silence_ns > DEAD_NS)
         kill_cells(keeper);

@@ -18,8 +18,7 @@
 struct agent_cgroup {
     int slice_fd, fd;
     unsigned instance; /* N: no other agent on this machine has it */
-    bool is_idle;      /* cpu.idle is in force */
-    bool has_memory;   /* and the memory controller */
+    bool has_memory;   /* the memory controller is in force */
 };
 
 /* Counted by reference (g_atomic_rc_box): the warden may hold one past its end. */
@@ -29,8 +28,7 @@ struct agent_keeper_cell {
     uint32_t cores;
     struct agent_limits limits;
     int pid_fd, socket_fd, cgroup_fd, freeze_fd;
-    bool frozen;
-    atomic_bool dying;
+    atomic_bool frozen, dying;
     atomic_bool sweeps_cache;
     _Atomic enum agent_verdict verdict;
 
@@ -38,7 +36,7 @@ struct agent_keeper_cell {
     uint64_t memory_bytes, scratch_bytes;
     uint64_t filled_bytes; /* what the disk has lost since the scratch was measured */
     int64_t probe_mono_ns; /* when the next step of judging its use of the cache is due */
-    bool is_probed, is_confined;
+    bool is_probed, is_confined, told_frozen;
 };
 
 /* What each party allows. Guests get the least. */
@@ -56,7 +54,7 @@ struct agent_gate {
     int freeze_fd;    /* of the agent's cgroup */
     GPtrArray *cells; /* oldest first; changed only by the main thread */
     uint32_t allowed_cores[AGENT_N_ALLOWANCES];
-    bool frozen;
+    atomic_bool frozen;
     bool beside_job;
     struct sc_cpu_set avoided;
 };

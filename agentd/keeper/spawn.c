@@ -172,7 +172,7 @@ int agent_cell_reap(struct agent_keeper *keeper, struct agent_keeper_cell *cell)
         verdict = agent_cgroup_verdict(cell->cgroup_fd);
     if (verdict)
         agent_keeper_tell(keeper,
-                          (struct agent_notice){AGENT_VERDICT, .cell = cell->number, .verdict = verdict});
+                          (struct agent_notice){AGENT_CELL_NEWS, .cell = cell->number, .verdict = verdict});
     if (keeper->janitor)
         g_thread_pool_push(keeper->janitor, GSIZE_TO_POINTER(cell->number), NULL);
     else

@@ -1,7 +1,9 @@
 /* What a cell uses, from its cgroup where the kernel counts it there, and else from /proc. */
 #include <fcntl.h>
 #include <fts.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "agentd/keeper/keeper.h"
@@ -55,7 +57,26 @@ uint64_t agent_usage_memory(const struct agent_keeper_cell *cell, bool has_contr
 
 static uint64_t size_on_disk(const struct stat *status)
 {
-    return MAX((uint64_t)status->st_blocks * 512, FILE_MIN_BYTES);
+    uint64_t n_names = S_ISREG(status->st_mode) ? MAX(status->st_nlink, 1) : 1;
+    return MAX((uint64_t)status->st_blocks * 512 / n_names, FILE_MIN_BYTES);
+}
+
+/* `list_path` is a folder of links to a process's files. Those in memory count as memory. */
+static uint64_t deleted_in(const char *list_path, GHashTable *seen_inodes)
+{
+    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, list_path);
+    uint64_t total_bytes = 0;
+    struct stat status;
+    struct statfs home;
+
+    for (const char *name; dir && (name = base_dir_next(dir));) {
+        g_autofree char *path = g_build_filename(list_path, name, NULL);
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 0 &&
+            status.st_uid > AGENT_WORKER_UID && statfs(path, &home) == 0 && home.f_type != TMPFS_MAGIC &&
+            g_hash_table_add(seen_inodes, GSIZE_TO_POINTER(status.st_ino)))
+            total_bytes += size_on_disk(&status);
+    }
+    return total_bytes;
 }
 
 static uint64_t deleted_but_open(const struct agent_keeper_cell *cell)
@@ -63,15 +84,11 @@ static uint64_t deleted_but_open(const struct agent_keeper_cell *cell)
     g_autoptr(GArray) pids = agent_usage_list(cell, "cgroup.procs");
     g_autoptr(GHashTable) inodes = g_hash_table_new(NULL, NULL);
     uint64_t total_bytes = 0;
-    struct stat status;
 
     for (guint i = 0; i < pids->len; i++) {
-        g_autofree char *path = g_strdup_printf("/proc/%d/fd", g_array_index(pids, pid_t, i));
-        g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, path);
-        for (const char *name; dir && (name = base_dir_next(dir));)
-            if (fstatat(dirfd(dir), name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-                status.st_nlink == 0 && g_hash_table_add(inodes, GSIZE_TO_POINTER(status.st_ino)))
-                total_bytes += size_on_disk(&status);
+        g_autofree char *opened = g_strdup_printf("/proc/%d/fd", g_array_index(pids, pid_t, i));
+        g_autofree char *mapped = g_strdup_printf("/proc/%d/map_files", g_array_index(pids, pid_t, i));
+        total_bytes += deleted_in(opened, inodes) + deleted_in(mapped, inodes);
     }
     return total_bytes;
 }
@@ -88,9 +105,8 @@ uint64_t agent_usage_scratch(const struct agent_keeper_cell *cell)
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_errno == ENAMETOOLONG)
             total_bytes = UINT64_MAX; /* what cannot be measured could be anything */
-        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_D || entry->fts_info == FTS_SL)
-            total_bytes += size_on_disk(entry->fts_statp) /
-                           (entry->fts_info == FTS_F ? MAX(entry->fts_statp->st_nlink, 1) : 1);
+        else if (entry->fts_info != FTS_DP && !entry->fts_errno)
+            total_bytes += size_on_disk(entry->fts_statp);
     }
     if (tree)
         fts_close(tree);
@@ -104,6 +120,8 @@ void agent_usage_untouch(const struct agent_keeper_cell *cell)
     for (guint i = 0; i < pids->len; i++) {
         g_autofree char *path = g_strdup_printf("/proc/%d/clear_refs", g_array_index(pids, pid_t, i));
         base_write_at(AT_FDCWD, path, "1");
+        /* This one also flushes the TLB, where a huge page could stay for good and never be marked again. */
+        base_write_at(AT_FDCWD, path, "4");
     }
 }
 
@@ -115,10 +133,7 @@ uint64_t agent_usage_touched(const struct agent_keeper_cell *cell)
     for (guint i = 0; i < pids->len; i++) {
         g_autofree char *text = read_about(pids, i, "smaps_rollup");
         /* Libraries that the owner maps too count only by this process's part. */
-        uint64_t referenced_kib =
-            MIN(base_number_after(text, "\nReferenced:", 0), base_number_after(text, "\nPss:", 0));
-        /* A huge page can stay in the TLB for good, and so never be marked again. */
-        total_kib += MAX(referenced_kib, base_number_after(text, "\nAnonHugePages:", 0));
+        total_kib += MIN(base_number_after(text, "\nReferenced:", 0), base_number_after(text, "\nPss:", 0));
     }
     return total_kib * KIB;
 }

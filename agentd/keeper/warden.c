@@ -2,6 +2,7 @@
  * Where the kernel can enforce a limit it does, and this only looks; it sleeps while there are no cells. */
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "agentd/keeper/keeper.h"
@@ -155,12 +156,20 @@ static void probe_cache_use(const struct warden *warden, struct agent_keeper_cel
         cell->probe_mono_ns = now_mono_ns + SC_SWEEP_PROBE_NS;
     } else {
         cell->sweeps_cache = sc_yield_sweeps_cache(agent_usage_touched(cell), cell->cores,
-                                                   warden->cache_bytes, warden->keeper->meter->n_cpus);
+                                                   warden->cache_bytes, (uint32_t)get_nprocs());
         int64_t took_ns = base_mono_ns() - now_mono_ns;
         cell->probe_mono_ns =
             now_mono_ns + (cell->sweeps_cache ? SC_SWEEP_PAUSE_NS : PROBE_REST_FACTOR * took_ns);
     }
     agent_gate_refresh(&warden->keeper->gate);
+}
+
+static void tell_freeze(const struct warden *warden, struct agent_keeper_cell *cell)
+{
+    struct agent_notice notice = {AGENT_CELL_NEWS, .cell = cell->number, .frozen = cell->frozen};
+
+    if (notice.frozen != cell->told_frozen && agent_keeper_tell(warden->keeper, notice))
+        cell->told_frozen = notice.frozen;
 }
 
 static uint64_t last_cache_bytes(void)
@@ -188,6 +197,7 @@ void *agent_warden_run(void *context)
         mind_disk(&warden);
         for (guint i = 0; i < cells->len; i++) {
             confine(&warden, cells->pdata[i]);
+            tell_freeze(&warden, cells->pdata[i]);
             if (warden.view.frozen)
                 continue;
             mind_processes(&warden, cells->pdata[i]);

@@ -21,7 +21,7 @@ static uint16_t core_of(uint32_t cpu)
 {
     g_autofree char *path =
         g_strdup_printf("/sys/devices/system/cpu/cpu%u/topology/thread_siblings_list", cpu);
-    return (uint16_t)base_read_number(AT_FDCWD, path, "", cpu);
+    return (uint16_t)base_read_number(AT_FDCWD, path, "", SC_CPU_OFFLINE);
 }
 
 static struct sc_yield_sample take_sample(struct watch *watch, bool alarm)

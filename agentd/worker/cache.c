@@ -13,6 +13,7 @@
 #define CACHE_MAX_FILES 200000
 /* The cache takes at most this part of the disk space that is free without it. */
 #define CACHE_DISK_DIVISOR 4
+#define REVIEW_MS 60000
 
 enum state {
     ABSENT,
@@ -33,7 +34,9 @@ struct file {
 
 struct chore {
     struct wire_work work;
-    struct file *file; /* NULL for a removal */
+    struct file *file;         /* for a check */
+    struct agent_cache *cache; /* for a removal, */
+    uint64_t size_bytes;       /* of so much */
     char *path;
     bool intact;
 };
@@ -69,15 +72,58 @@ static void free_chore(struct wire_work *work)
     g_free(work);
 }
 
+static void on_removed(struct wire_work *work)
+{
+    ((struct chore *)work)->cache->leaving_bytes -= ((struct chore *)work)->size_bytes;
+    free_chore(work);
+}
+
+static void evict_oldest(struct agent_cache *cache)
+{
+    struct file *file = g_queue_pop_head_link(&cache->unused)->data;
+
+    start_chore(file,
+                (struct chore){{run_removal, on_removed}, .cache = cache, .size_bytes = file->blob.size});
+    cache->size_bytes -= file->blob.size;
+    cache->leaving_bytes += file->blob.size;
+    g_hash_table_remove(cache->files, file);
+}
+
 static void evict(struct agent_cache *cache)
 {
     while (cache->unused.length &&
-           (cache->size_bytes > cache->max_bytes || g_hash_table_size(cache->files) > CACHE_MAX_FILES)) {
-        struct file *file = g_queue_pop_head_link(&cache->unused)->data;
-        start_chore(file, (struct chore){{run_removal, free_chore}});
-        cache->size_bytes -= file->blob.size;
-        g_hash_table_remove(cache->files, file);
+           (cache->size_bytes > cache->max_bytes || g_hash_table_size(cache->files) > CACHE_MAX_FILES))
+        evict_oldest(cache);
+}
+
+static uint64_t spare_bytes(void)
+{
+    struct statvfs disk;
+    return statvfs(".", &disk) == 0 ? agent_disk_spare_bytes(&disk) : 0;
+}
+
+static bool make_room(struct agent_cache *cache, uint64_t size_bytes)
+{
+    uint64_t room_bytes = spare_bytes();
+
+    while (room_bytes + cache->leaving_bytes < cache->coming_bytes + size_bytes) {
+        if (cache->unused.length == 0)
+            return false;
+        evict_oldest(cache);
     }
+    return true;
+}
+
+void agent_cache_review(void *context)
+{
+    struct agent_worker *worker = context;
+    struct agent_cache *cache = &worker->cache;
+    uint64_t room_bytes = spare_bytes();
+
+    cache->max_bytes =
+        room_bytes ? MIN(CACHE_MAX_BYTES, (room_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR) : 0;
+    evict(cache);
+    wire_timer_start(worker->loop, &cache->review, REVIEW_MS);
 }
 
 static struct file *pin(struct agent_worker *worker, uint32_t user, const msg_Blob *blob)
@@ -127,6 +173,7 @@ static void arrive(struct file *file, bool present, int error)
 
 static void on_fetched(void *file, int error, struct bytes content)
 {
+    ((struct file *)file)->worker->cache.coming_bytes -= ((struct file *)file)->blob.size;
     /* A lost link or a job that has ended is no fault: whoever else needs the file asks again. */
     arrive(file, error == 0, error == -ECANCELED ? 0 : error);
 }
@@ -153,11 +200,16 @@ static void bring(struct file *file, uint64_t job)
 {
     g_autofree char *path = path_of(file);
 
-    if (file->state == UNCHECKED)
+    if (file->state == UNCHECKED) {
         start_chore(file, (struct chore){{run_check, on_checked}, file});
-    else
+    } else if (make_room(&file->worker->cache, file->blob.size)) {
+        file->worker->cache.coming_bytes += file->blob.size;
         wire_fetch(file->worker->uplink.fetcher,
                    &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file});
+    } else {
+        file->error = -ENOSPC;
+        return;
+    }
     file->state = COMING;
     file->n_pins++;
 }
@@ -250,7 +302,6 @@ void agent_cache_open(struct agent_worker *worker)
     g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, AGENT_CACHE_DIR);
     for (const char *user; dir && (user = base_dir_next(dir));)
         scan_user(worker, dirfd(dir), user);
-    cache->max_bytes =
-        MIN(CACHE_MAX_BYTES, (worker->facts.disk_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR);
-    evict(cache);
+    cache->review = (struct wire_timer){agent_cache_review, worker};
+    agent_cache_review(worker);
 }

@@ -26,7 +26,7 @@ struct agent_cell {
     GString *lent;                        /* the hashes of its large inputs */
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
-    bool busy;
+    bool busy, frozen;
     int64_t idle_mono_ns;
     GString *end; /* an encoded TaskEnd that waits for the spool */
 };
@@ -110,7 +110,7 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
         struct agent_cell *cell = worker->cells->pdata[i];
         if (cell->busy)
             continue;
-        if (cores + cell->cores > worker->share.offered_cores ||
+        if (cores + cell->cores > MIN(worker->share.offered_cores, worker->terms.cores) ||
             base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
             agent_cell_close(cell);
         else
@@ -138,7 +138,12 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
     if (verdict == AGENT_SHORT_OF_MEMORY || verdict == AGENT_SHORT_OF_DISK)
         agent_worker_rest(cell->worker, verdict == AGENT_SHORT_OF_MEMORY ? msg_REASON_SHORT_OF_MEMORY
                                                                          : msg_REASON_SHORT_OF_DISK);
-    if (attempt)
+    /* Another machine may have the usual room. */
+    if (attempt && cell->limits.is_cramped &&
+        (verdict == AGENT_OVER_DISK ||
+         (verdict == AGENT_OVER_STREAMS && cell->limits.streams_bytes == cell->limits.disk_bytes)))
+        agent_attempt_fault(attempt, "%s", reason);
+    else if (attempt)
         agent_attempt_finish(attempt,
                              (msg_Result){.outcome = evicted ? msg_OUTCOME_RETURNED : msg_OUTCOME_STOPPED,
                                           .detail = bytes_of_text(reason)});
@@ -151,12 +156,14 @@ void agent_cells_evict(struct agent_worker *worker, uint32_t cores)
         stop(worker->cells->pdata[i], AGENT_NO_VERDICT);
 }
 
-void agent_cells_hear_verdict(struct agent_worker *worker, uint64_t number, enum agent_verdict verdict)
+void agent_cells_hear(struct agent_worker *worker, const struct agent_notice *news)
 {
     for (guint i = 0; i < worker->cells->len; i++) {
         struct agent_cell *cell = worker->cells->pdata[i];
-        if (cell->number == number)
-            cell->verdict = verdict;
+        if (cell->number == news->cell && !cell->verdict) {
+            cell->verdict = news->verdict;
+            cell->frozen = news->frozen;
+        }
     }
 }
 
@@ -175,7 +182,8 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list)
                            true,
                            {job->spec.kind, job->spec.words},
                            cell->cores,
-                           (float)(agent_worker_run_ns(worker) - cell->start_run_ns) / NS_PER_S};
+                           (float)(agent_worker_run_ns(worker) - cell->start_run_ns) / NS_PER_S,
+                           cell->frozen || worker->frozen_mono_ns};
         WIRE_LIST_ADD(out_list, Guest, &guest);
     }
 }
@@ -259,18 +267,13 @@ static int on_message(void *context, const msg_Message *message)
     if (!attempt)
         return -EBADMSG;
 
-    enum agent_verdict verdict = AGENT_NO_VERDICT;
-    if (message->which_body == msg_Message_output_tag)
-        verdict = weigh_output(cell, message->output.pieces);
-    else if (message->which_body == msg_Message_task_end_tag && end->over_disk &&
-             cell->worker->options->trust == AGENT_SHARED)
-        verdict = AGENT_OVER_DISK;
-
+    bool is_output = message->which_body == msg_Message_output_tag;
+    enum agent_verdict verdict = is_output ? weigh_output(cell, message->output.pieces) : AGENT_NO_VERDICT;
     if (verdict) {
         stop(cell, verdict);
     } else if (message->which_body == msg_Message_handback_tag) {
         shorten_batch(cell, 1);
-    } else if (message->which_body == msg_Message_output_tag) {
+    } else if (is_output) {
         spool(cell, attempt, message->output.pieces);
     } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {
         return -EBADMSG;

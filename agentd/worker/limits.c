@@ -2,9 +2,11 @@
 #include "agentd/worker/worker.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sched-core/memory.h"
 
 #define MEMORY_FLOOR_BYTES (2 * GIB)
 #define DISK_DEFAULT_BYTES (10 * GIB)
+#define DISK_FLOOR_BYTES (16 * MIB)
 #define STREAMS_DEFAULT_BYTES GIB
 #define THREADS_PER_CORE 1024
 
@@ -13,6 +15,7 @@ int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shap
 {
     uint64_t total_bytes = worker->facts.memory_bytes;
     uint64_t even_bytes = total_bytes / 4 * 3 / g_get_num_processors() * cores;
+    uint64_t most_bytes = sc_memory_most(total_bytes);
     struct statvfs disk;
     uint64_t spare_bytes = statvfs(".", &disk) == 0 ? agent_disk_spare_bytes(&disk) : 0;
 
@@ -20,19 +23,20 @@ int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shap
         *out_limits = (struct agent_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT32_MAX};
         return 0;
     }
-    if (shape->memory_bytes > total_bytes || shape->disk_bytes > spare_bytes) {
-        bool of_memory = shape->memory_bytes > total_bytes;
-        g_autofree char *size = base_text_size(of_memory ? total_bytes : spare_bytes);
+    bool of_memory = shape->memory_bytes > most_bytes;
+    if (of_memory || MAX(shape->disk_bytes, DISK_FLOOR_BYTES) > spare_bytes) {
+        g_autofree char *size = base_text_size(of_memory ? most_bytes : spare_bytes);
         return base_fail(out_why, -ENOSPC, "it has only %s of %s", size,
-                         of_memory ? "memory; lower --mem" : "disk to spare; lower --disk");
+                         of_memory ? "memory for guests" : "disk to spare");
     }
 
     /* A default leaves room, so that a runaway meets its own limit and is told, rather than evicted. */
     *out_limits = (struct agent_limits){
         .memory_bytes = shape->memory_bytes ? shape->memory_bytes
                                             : MIN(MAX(even_bytes, MEMORY_FLOOR_BYTES), total_bytes / 2),
-        .disk_bytes = shape->disk_bytes ? shape->disk_bytes : CLAMP(spare_bytes / 3, MIB, DISK_DEFAULT_BYTES),
+        .disk_bytes = shape->disk_bytes ? shape->disk_bytes : MIN(spare_bytes / 3, DISK_DEFAULT_BYTES),
         .threads = THREADS_PER_CORE * cores,
+        .is_cramped = !shape->disk_bytes && spare_bytes / 3 < DISK_DEFAULT_BYTES,
     };
     out_limits->streams_bytes =
         shape->disk_bytes ? shape->disk_bytes : MIN(out_limits->disk_bytes, STREAMS_DEFAULT_BYTES);

@@ -83,7 +83,7 @@ void agent_worker_hear_keeper(void *context)
         else if (notice.kind == AGENT_SURROUNDINGS)
             worker->surroundings = notice.surroundings;
         else
-            agent_cells_hear_verdict(worker, notice.cell, notice.verdict);
+            agent_cells_hear(worker, &notice);
     }
     if (size == 0)
         base_die(BASE_EXIT_FAILED, "the keeper has stopped.");
@@ -93,6 +93,7 @@ void agent_worker_hear_keeper(void *context)
 void agent_worker_rest(struct agent_worker *worker, msg_Reason reason)
 {
     worker->resting = reason;
+    agent_cache_review(worker);
     agent_uplink_tell_outlook(worker);
     wire_timer_start(worker->loop, &worker->rest,
                      reason == msg_REASON_FAULT ? FAULT_REST_MS : SHORTAGE_REST_MS);

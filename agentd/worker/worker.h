@@ -53,6 +53,8 @@ struct agent_cache {
     GHashTable *files;
     GQueue unused; /* least recently used first */
     uint64_t size_bytes, max_bytes;
+    uint64_t coming_bytes, leaving_bytes; /* of fetches and removals under way */
+    struct wire_timer review;
     uint64_t generation; /* changes when a fetch is given up */
 };
 
@@ -180,7 +182,7 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt);
 void agent_cell_close(struct agent_cell *cell);
 void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job);
 void agent_cells_beat(void *worker);
-void agent_cells_hear_verdict(struct agent_worker *worker, uint64_t number, enum agent_verdict verdict);
+void agent_cells_hear(struct agent_worker *worker, const struct agent_notice *news);
 
 /* Hands the youngest running attempts back to the pool, until the rest fit in `cores`. */
 void agent_cells_evict(struct agent_worker *worker, uint32_t cores);
@@ -191,6 +193,9 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list);
 /* ---- cache.c */
 
 void agent_cache_open(struct agent_worker *worker);
+
+/* Fits the cache to the room that the disk has now. */
+void agent_cache_review(void *worker);
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                      struct bytes inputs);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);

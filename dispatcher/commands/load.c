@@ -35,7 +35,11 @@ static int start_meter(void)
 
 static msg_Load read_load(int fd, GString *storage)
 {
-    return disp_desk_ask(fd, WIRE_MESSAGE(load, .has_agent = false), storage).load;
+    msg_Message reply;
+
+    if (!disp_desk_ask(fd, WIRE_MESSAGE(load, .has_agent = false), storage, &reply))
+        _exit(BASE_EXIT_UNREACHABLE);
+    return reply.load;
 }
 
 static struct shares shares_between(const msg_CpuTime *before, const msg_CpuTime *after)

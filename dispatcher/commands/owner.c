@@ -44,11 +44,11 @@ static json_t *desk_json(const msg_Desk *desk)
 
     for (msg_Guest guest; WIRE_LIST_NEXT(&list, Guest, &guest);) {
         g_autofree char *command = disp_command_text(&guest.spec);
-        json_array_append_new(guests,
-                              json_pack("{so sI sI ss si sI}", "user", disp_json_text(guest.user), "job",
-                                        (json_int_t)guest.attempt.job, "task",
-                                        (json_int_t)guest.attempt.task + 1, "command", command, "cores",
-                                        (int)guest.cores, "seconds", (json_int_t)guest.run_s));
+        json_array_append_new(guests, json_pack("{so sI sI ss si sb sI}", "user", disp_json_text(guest.user),
+                                                "job", (json_int_t)guest.attempt.job, "task",
+                                                (json_int_t)guest.attempt.task + 1, "command", command,
+                                                "cores", (int)guest.cores, "frozen", guest.frozen, "seconds",
+                                                (json_int_t)guest.run_s));
     }
     return json_pack(
         "{so so sb so so si si ss sb so si so so}", "name", disp_json_text(desk->name), "pool",
@@ -69,14 +69,15 @@ static void print_setting(const char *label, struct bytes value)
 
 static void print_guests(const msg_Desk *desk)
 {
-    g_autoptr(GString) table = g_string_new("FOR\tJOB\tTASK\tCORES\tTIME\tCOMMAND\n");
+    g_autoptr(GString) table = g_string_new("FOR\tJOB\tTASK\tCORES\tSTATE\tTIME\tCOMMAND\n");
     struct bytes list = desk->guests;
 
     for (msg_Guest guest; WIRE_LIST_NEXT(&list, Guest, &guest);) {
         g_autofree char *command = disp_command_summary(&guest.spec), *time = base_text_duration(guest.run_s);
         base_text_append_printable(table, guest.user);
-        g_string_append_printf(table, "\t%lu\t%lu\t%u\t%s\t%s\n", guest.attempt.job, guest.attempt.task + 1,
-                               guest.cores, time, command);
+        g_string_append_printf(table, "\t%lu\t%lu\t%u\t%s\t%s\t%s\n", guest.attempt.job,
+                               guest.attempt.task + 1, guest.cores, guest.frozen ? "frozen" : "running", time,
+                               command);
     }
     if (desk->guests.size == 0) {
         puts(!desk->connected   ? "No guests: the pool cannot be reached."
@@ -84,7 +85,7 @@ static void print_guests(const msg_Desk *desk)
                                 : "No guests.");
         return;
     }
-    puts(desk->frozen ? "These guests are frozen, and use no CPU:" : "These guests are running:");
+    putchar('\n');
     disp_table_print(table);
 }
 
@@ -130,7 +131,13 @@ static int send_request(msg_OwnerRequest request, bool json)
     request.has_terms = true;
     for (guint i = 0; i < agents->len; i++) {
         msg_Message question = {msg_Message_owner_request_tag, .owner_request = request};
-        msg_Desk desk = disp_desk_ask(g_array_index(agents, int, i), &question, storage).desk;
+        msg_Message reply;
+        if (!disp_desk_ask(g_array_index(agents, int, i), &question, storage, &reply)) {
+            status = BASE_EXIT_UNREACHABLE;
+            continue;
+        }
+
+        msg_Desk desk = reply.desk;
         if (json) {
             json_array_append_new(list, desk_json(&desk));
         } else {

@@ -25,16 +25,16 @@ GArray *disp_desk_connect(void)
     return fds;
 }
 
-msg_Message disp_desk_ask(int fd, const msg_Message *question, GString *storage)
+bool disp_desk_ask(int fd, const msg_Message *question, GString *storage, msg_Message *out_reply)
 {
     pb_size_t answer_tag =
         question->which_body == msg_Message_load_tag ? msg_Message_load_tag : msg_Message_desk_tag;
-    msg_Message reply;
 
     signal(SIGPIPE, SIG_IGN);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S}, sizeof(struct timeval));
-    if (wire_frame_write(fd, question) < 0 || wire_frame_read(fd, storage, &reply) < 0 ||
-        reply.which_body != answer_tag)
-        base_die(BASE_EXIT_UNREACHABLE, "this machine's agent does not answer.\nSee its log, or restart it.");
-    return reply;
+    if (wire_frame_write(fd, question) == 0 && wire_frame_read(fd, storage, out_reply) == 0 &&
+        out_reply->which_body == answer_tag)
+        return true;
+    base_log("an agent of this machine does not answer.\nSee its log, or restart it.");
+    return false;
 }

@@ -6,5 +6,5 @@
 /* A new array with a descriptor for each agent that answers. */
 GArray *disp_desk_connect(void);
 
-/* The reply points into `storage`. An agent that gives none ends the process. */
-msg_Message disp_desk_ask(int fd, const msg_Message *question, GString *storage);
+/* The reply points into `storage`. If there is none, this says so and returns false. */
+bool disp_desk_ask(int fd, const msg_Message *question, GString *storage, msg_Message *out_reply);

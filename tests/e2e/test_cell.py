@@ -77,7 +77,12 @@ def test_a_guest_reaches_no_shared_memory_or_key_of_the_machine(shared):
     serial = libc.syscall(add_key, b"user", b"fallow-test", b"secret", 6, -2)
     assert serial > 0 and libc.syscall(keyctl, 5, serial, 0x3F3F3F3F) == 0, "a key that anyone may read"
     assert attempt(shared, f"call({keyctl}, 11, {serial}, None, 0)") == "EPERM"
-    assert shared.out("run", "cat /proc/keys /proc/interrupts # {}", ":::", "x") == ""
+    assert shared.out("run", "cat /proc/keys # {}", ":::", "x") == ""
+
+
+def test_a_guest_cannot_watch_interrupts(shared):
+    line = "cat /proc/interrupts /proc/stat > /tmp/a; sleep 0.1; cat /proc/interrupts /proc/stat | cmp {} /tmp/a"
+    shared.call("run", line, ":::", "-")
 
 
 def test_a_guest_sees_no_process_or_device_of_the_machine(shared):

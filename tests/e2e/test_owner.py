@@ -24,10 +24,10 @@ def busy_owner():
         process.wait()
 
 
-def start_guest(user):
-    user.detach("sh -c 'while :; do :; done' {}", ":::", "guest-7551")
-    found = wait_for(lambda: subprocess.run(["pgrep", "-f", "^sh .* guest-7551"], capture_output=True).stdout)
-    return int(found)
+def start_guest(user, line="sh -c 'while :; do :; done'"):
+    user.detach(line, ":::", "guest-7551")
+    pattern = f"^{line.split()[0]} .* guest-7551"
+    return int(wait_for(lambda: subprocess.run(["pgrep", "-f", pattern], capture_output=True).stdout))
 
 
 def is_advancing(pid):
@@ -80,7 +80,7 @@ def test_guests_freeze_while_the_owner_is_busy_and_thaw_afterwards(pool):
     wait_for(lambda: is_advancing(guest), "the thaw")
 
 
-def test_beside_a_steady_job_guests_work_on_the_other_cpus(pool):
+def test_beside_a_steady_job_guests_compute_on_the_other_cpus_but_do_not_sweep_memory(pool):
     require_root()
     user = pool.add_user("ann")
     require_quiet(user)
@@ -88,12 +88,16 @@ def test_beside_a_steady_job_guests_work_on_the_other_cpus(pool):
     others = {cpu for cpu in os.sched_getaffinity(0) if not int(siblings, 16) >> cpu & 1}
     if not others:
         pytest.skip("this machine has one core")
-    pool.add_agent("--policy", "eager")
+    pool.add_agent()
     guest = start_guest(user)
     with busy_owner():
-        time.sleep(10)
+        time.sleep(28)
         wait_for(lambda: is_advancing(guest) and os.sched_getaffinity(guest) == others, "a place beside the job")
-    wait_for(lambda: CPU in os.sched_getaffinity(guest), "the whole machine")
+
+        user.call("cancel", "last")
+        sweeper = start_guest(user, "python3 -c 'memory = b\"x\" * 400000000\nwhile True: memory.find(b\"y\")'")
+        wait_for(lambda: not is_advancing(sweeper) and not user.json("load")["frozen"], "a freeze of its own")
+    wait_for(lambda: is_advancing(sweeper) and CPU in os.sched_getaffinity(sweeper), "the whole machine")
 
 
 @pytest.mark.parametrize("who", ["worker", "keeper", "both"])

@@ -174,6 +174,7 @@ def test_values_past_the_limits_are_refused(embedded):
 
 
 def test_every_command_has_help_with_an_example(embedded):
-    for command in ("run", "wait", "jobs", "status", "cancel", "agents", "load", "login", "here", "pause", "resume", "limit"):
+    for command in ("run", "wait", "jobs", "status", "cancel", "agents", "load", "login",
+                    "here", "pause", "resume", "limit"):
         assert f"  {command} " in embedded.out("--help")
         assert "Example" in embedded.out(command, "--help")

@@ -1,6 +1,7 @@
 """What keeps a desktop from being lent: its owner, its admin, its battery, its heat and its disk."""
 
 import time
+from pathlib import Path
 
 import pytest
 from conftest import NOBODY, require_root
@@ -22,7 +23,8 @@ def add_desktop(pool, *options, mounts=""):
     run.mkdir(exist_ok=True)
     enter = [*PRIVATE, f'mount --bind {run} /run && {mounts} exec "$@"', "sh"]
     pool.add_agent("--dedicated", "--cores", "2", *options, prefix=enter)
-    return User(pool.programs, pool.folder / "owner", [*PRIVATE, f'mount --bind {run} /run && exec "$@"', "sh", *NOBODY])
+    visit = [*PRIVATE, f'mount --bind {run} /run && exec "$@"', "sh", *NOBODY]
+    return User(pool.programs, pool.folder / "owner", visit)
 
 
 def reason(owner):
@@ -117,3 +119,13 @@ def test_guests_leave_a_disk_that_the_owner_fills(pool):
         out.write(bytes(97 << 20))
     wait_for(lambda: reason(owner) == "short_of_disk")
     assert not is_running("sleep 7584") and ann.json("status", job)["failed"] == 0
+
+
+def test_inputs_that_do_not_fit_are_not_fetched(pool):
+    state = pool.folder / "desk1"
+    state.mkdir()
+    add_desktop(pool, mounts=f"mount -t tmpfs -o size=40m none {state} &&")
+    ann = pool.add_user("ann")
+    (ann.work / "large").write_bytes(bytes(39 << 20))
+    assert "No space left" in ann.err("run", "wc", ":::", "large", status=1)
+    assert not list(Path(f"/proc/{pool.agents[0].process.pid}/cwd").glob("worker/cache/*/*"))

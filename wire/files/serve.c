@@ -8,6 +8,7 @@
 #include "wire/files/window.h"
 
 #define READ_AHEAD_BYTES (2 * MIB)
+#define FRAME_OVERHEAD_BYTES 64
 #define MAX_WANTS (WIRE_FETCH_WINDOW_BYTES / WIRE_WINDOW_UNIT_BYTES + 1)
 
 struct wire_server {
@@ -36,7 +37,6 @@ static void make_frame(struct wire_read *read, struct bytes data)
 {
     bool missing = data.size < read->want.size;
 
-    read->frame = g_string_sized_new(read->want.size + 64);
     wire_frame_add(read->frame,
                    WIRE_MESSAGE(chunk, .tag = read->want.tag, .offset = read->want.offset, .missing = missing,
                                 .data = bytes_at(data.data, missing ? 0 : read->want.size)));
@@ -47,6 +47,8 @@ static void start_reads(struct wire_server *server)
     while (server->waiting.length && wire_window_is_open(&server->window)) {
         struct wire_read *read = g_queue_pop_head(&server->waiting);
         g_queue_push_tail(&server->started, read);
+        /* Allocated here, since memory that a lane's own arena has grown by is never given back. */
+        read->frame = g_string_sized_new(read->want.size + FRAME_OVERHEAD_BYTES);
         wire_window_take(&server->window, read->want.size);
         server->locate(server->context, read, &read->want);
     }
