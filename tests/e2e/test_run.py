@@ -27,7 +27,7 @@ AS_IN_PARALLEL = [
 def test_commands_give_what_gnu_parallel_gives(user):
     for words in AS_IN_PARALLEL:
         expected = subprocess.run(["parallel", "--will-cite", "-k", *words], capture_output=True, check=True,
-                                  env={**user.env, "HOME": str(user.work.parent)})
+                                  env={**user.env, "HOME": str(user.work.parent), "PARALLEL_SHELL": "/bin/bash"})
         assert user.call("run", "-k", *words).stdout == expected.stdout, words
 
 
