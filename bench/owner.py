@@ -181,12 +181,13 @@ def harvest(folder: Path) -> None:
 
 def watchdog(folder: Path) -> None:
     heading("From the agent's failure until its guests have stopped")
-    pool, user = desktop(folder)
+    # Dedicated, or the guests would already be frozen for the sake of this very program.
+    pool, user = new_pool(folder, "--dedicated", "--cores", str(len(CPUS)))
 
     def stop_ms(how: int, with_keeper: bool, with_worker: bool) -> float:
-        keeper = pool.agents[0].process.pid
-        pids = [keeper] * with_keeper + [min(children_of(keeper))] * with_worker
         with pool_guests("spin", pool, user):
+            keeper = pool.agents[0].process.pid
+            pids = [keeper] * with_keeper + [min(children_of(keeper))] * with_worker
             stats = [Path(f"/proc/{guest}/stat") for guest in guests_of(pool)]
             start = time.perf_counter()
             for pid in pids:
