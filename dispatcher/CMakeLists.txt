@@ -6,5 +6,5 @@ add_executable(fallow
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
-target_link_libraries(fallow PRIVATE disp_deliver wire)
+target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire)
 install(TARGETS fallow)

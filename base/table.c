@@ -1,0 +1,187 @@
+#include "base/table.h"
+
+#include <csv.h>
+#include <fcntl.h>
+#include <math.h>
+
+#include "base/auto.h"
+#include "base/files.h"
+#include "base/log.h"
+
+#define SEPARATORS ",;\t|"
+#define HEADER_WITHIN_BYTES (64 * KIB)
+#define NUMBER_MAX_LENGTH 63
+
+struct reader {
+    struct base_table *table;
+    const char *const *required;
+    unsigned line;
+    guint row_start; /* in `cells` */
+    bool row_has_text;
+};
+
+static int find_name(char *const *names, size_t count, const char *name)
+{
+    for (size_t i = 0; i < count; i++)
+        if (g_ascii_strcasecmp(names[i], name) == 0)
+            return (int)i;
+    return -1;
+}
+
+static void on_cell(void *text, size_t size, void *context)
+{
+    struct reader *reader = context;
+
+    g_ptr_array_add(reader->table->cells,
+                    size ? g_strstrip(g_string_chunk_insert_len(reader->table->storage, text, (gssize)size))
+                         : "");
+    reader->row_has_text |= size > 0;
+}
+
+static bool is_header(const struct reader *reader)
+{
+    const GPtrArray *cells = reader->table->cells;
+
+    for (const char *const *name = reader->required; *name; name++)
+        if (find_name((char *const *)cells->pdata, cells->len, *name) < 0)
+            return false;
+    return true;
+}
+
+static void on_row(int end, void *context)
+{
+    struct reader *reader = context;
+    struct base_table *table = reader->table;
+    GPtrArray *cells = table->cells;
+
+    while (cells->len > reader->row_start && !*(const char *)cells->pdata[cells->len - 1])
+        g_ptr_array_set_size(cells, (int)cells->len - 1);
+    if (!table->n_columns && is_header(reader))
+        table->n_columns = cells->len;
+    else if (table->n_columns && reader->row_has_text)
+        table->n_rows++;
+    else
+        g_ptr_array_set_size(cells, (int)reader->row_start);
+    reader->row_has_text = false;
+    if (cells->len == reader->row_start)
+        return;
+
+    g_array_append_val(table->lines, reader->line);
+    if (cells->len - reader->row_start > table->n_columns)
+        base_table_die(table, table->n_rows - 1,
+                       "it has %u cells, and the header %zu.\nQuote a value that holds a \"%c\".",
+                       cells->len - reader->row_start, table->n_columns, table->separator);
+    while (cells->len - reader->row_start < table->n_columns)
+        g_ptr_array_add(cells, "");
+    reader->row_start = cells->len;
+}
+
+/* Line by line, to know where each row is. Gives up if no header comes early. */
+static void parse(struct reader *reader, const char *text)
+{
+    struct csv_parser parser;
+
+    csv_init(&parser, 0);
+    csv_set_delim(&parser, (unsigned char)reader->table->separator);
+    for (const char *next = text;
+         *next && (reader->table->n_columns || (size_t)(next - text) < HEADER_WITHIN_BYTES);) {
+        size_t length = strcspn(next, "\r\n");
+        length += next[length] == '\r' && next[length + 1] == '\n' ? 2 : next[length] != '\0';
+        reader->line++;
+        csv_parse(&parser, next, length, on_cell, on_row, reader);
+        next += length;
+    }
+    csv_fini(&parser, on_cell, on_row, reader);
+    csv_free(&parser);
+}
+
+static char *read_text(const char *path)
+{
+    AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    GString *text = g_string_new(NULL);
+    char block[64 * KIB];
+    ssize_t size = fd < 0 ? -errno : 1;
+
+    while (size > 0 && text->len <= BASE_TABLE_MAX_BYTES &&
+           (size = base_read_all(fd, block, sizeof block)) > 0)
+        g_string_append_len(text, block, size);
+    if (size < 0)
+        base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\nCheck its name and its permissions.", path,
+                 g_strerror((int)-size));
+    if (text->len > BASE_TABLE_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE, "%s is larger than 256 MiB.\nKeep only its latest rows.", path);
+    if (strlen(text->str) < text->len)
+        base_die(BASE_EXIT_USAGE, "%s is not UTF-8 text.\nSave it as CSV, in UTF-8.", path);
+    if (g_str_has_prefix(text->str, "\xef\xbb\xbf"))
+        g_string_erase(text, 0, 3);
+    return g_string_free(text, FALSE);
+}
+
+struct base_table *base_table_read(const char *path, const char *const *required)
+{
+    g_autofree char *text = read_text(path), *names = g_strjoinv(" and ", (char **)required);
+
+    if (!text[strspn(text, " \t\r\n")])
+        base_die(BASE_EXIT_USAGE,
+                 "%s, line 1: the file is empty.\nIt needs a header that names %s, and rows.", path, names);
+    for (const char *separator = SEPARATORS; *separator; separator++) {
+        struct base_table *table = g_new(struct base_table, 1);
+        *table = (struct base_table){g_strdup(path), *separator, .cells = g_ptr_array_new(),
+                                     .lines = g_array_new(FALSE, FALSE, sizeof(unsigned)),
+                                     .storage = g_string_chunk_new(64 * KIB)};
+        parse(&(struct reader){table, required}, text);
+        if (table->n_rows)
+            return table;
+        if (table->n_columns)
+            base_die(BASE_EXIT_USAGE, "%s, line %u: the header has no rows below it.", path,
+                     g_array_index(table->lines, unsigned, 0));
+        base_table_free(table);
+    }
+    base_die(BASE_EXIT_USAGE, "%s, line 1: there is no header that names %s.\nAdd one above the rows.", path,
+             names);
+}
+
+void base_table_free(struct base_table *table)
+{
+    g_ptr_array_unref(table->cells);
+    g_array_unref(table->lines);
+    g_string_chunk_free(table->storage);
+    g_free(table->path);
+    g_free(table);
+}
+
+int base_table_column(const struct base_table *table, const char *name)
+{
+    return find_name((char *const *)table->cells->pdata, table->n_columns, name);
+}
+
+bool base_table_number(const struct base_table *table, const char *text, double *out_number)
+{
+    char digits[NUMBER_MAX_LENGTH + 1], *end;
+
+    if (g_strlcpy(digits, text, sizeof digits) >= sizeof digits || strpbrk(digits, "xX"))
+        return false;
+
+    char *comma = strchr(digits, ',');
+    if (comma && table->separator != ';' && digits[0] != '0' && strspn(comma + 1, G_CSET_DIGITS) == 3)
+        return false;
+    if (comma)
+        *comma = '.';
+    double number = g_ascii_strtod(digits, &end);
+    bool is_percent = end > digits && strcmp(end + strspn(end, " "), "%") == 0;
+    if (end == digits || (*end && !is_percent) || !isfinite(number))
+        return false;
+    *out_number = is_percent ? number / 100 : number;
+    return true;
+}
+
+void base_table_die(const struct base_table *table, size_t row, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    base_die(BASE_EXIT_USAGE, "%s, line %u: %s", table->path, g_array_index(table->lines, unsigned, row + 1),
+             message);
+}

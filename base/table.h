@@ -1,0 +1,41 @@
+/* A CSV file as people save it: with commas, semicolons, tabs or bars, any line ends, a byte-order mark,
+ * empty rows, and a title above the header. Input that cannot be read ends the process with a message. */
+#pragma once
+
+#include "base/bytes.h"
+
+#define BASE_TABLE_MAX_BYTES (256 * MIB)
+
+struct base_table {
+    char *path;
+    char separator;
+    size_t n_columns, n_rows; /* rows below the header */
+    GPtrArray *cells;         /* the header's and then each row's, trimmed; a short row is filled with "" */
+    GArray *lines;            /* of unsigned: where the header and each row end */
+    GStringChunk *storage;
+};
+
+/* The header is the first row that has all of `required`, which ends with NULL, in any case. "-" is stdin. */
+struct base_table *base_table_read(const char *path, const char *const *required);
+void base_table_free(struct base_table *table);
+
+/* -1 if there is none. */
+int base_table_column(const struct base_table *table, const char *name);
+
+static inline const char *base_table_name(const struct base_table *table, size_t column)
+{
+    return table->cells->pdata[column];
+}
+
+static inline const char *base_table_cell(const struct base_table *table, size_t row, size_t column)
+{
+    return table->cells->pdata[(row + 1) * table->n_columns + column];
+}
+
+/* A finite number, with a decimal point or comma; "40%" is 0.4. False for anything else, and for "1,234",
+ * which could be either of two, unless commas are known to be decimal because semicolons part the cells. */
+bool base_table_number(const struct base_table *table, const char *text, double *out_number);
+
+/* Ends the process with "PATH, line N: message". */
+_Noreturn void base_table_die(const struct base_table *table, size_t row, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
