@@ -6,6 +6,7 @@
  *     root/                     empty: where a cell assembles its root
  *     worker/identity           the credential
  *     worker/terms.1            the owner's pause, cap and quiet hours
+ *     worker/history.db         when the machine was free, and its speed
  *     worker/cache/USER/HASH    input files
  *     worker/spool/             large outputs, until the coordinator has committed them
  */

@@ -4,6 +4,7 @@ target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON)
 add_executable(fallow
   main.c progress.c session.c
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
+  commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire)

@@ -9,8 +9,8 @@
 #include "dispatcher/commands/commands.h"
 
 static const struct disp_command *const commands[] = {
-    &disp_run,   &disp_wait, &disp_jobs,  &disp_status, &disp_cancel, &disp_agents,
-    &disp_login, &disp_here, &disp_pause, &disp_resume, &disp_limit,  &disp_load,
+    &disp_run,  &disp_wait,  &disp_jobs,   &disp_status, &disp_cancel, &disp_agents,   &disp_login,
+    &disp_here, &disp_pause, &disp_resume, &disp_limit,  &disp_load,   &disp_forecast,
 };
 
 void disp_command_other_option(const struct disp_command *command, int option, char **argv)
@@ -66,7 +66,7 @@ static void print_help(FILE *out)
           "Run many tasks on a pool of idle desktops, or on this machine if you have joined none.\n\n",
           out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(out, "  %-8s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     fputs("\nEach command has --help. Exit status: 0 done, 1 a task failed, 2 wrong call or input,\n"
           "3 pool unreachable.\n\n"
           "Example:\n"

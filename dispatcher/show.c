@@ -91,6 +91,11 @@ json_t *disp_json_text(struct bytes text)
     return json_string(valid);
 }
 
+json_t *disp_json_share(double share)
+{
+    return json_real((double)(long)(share * 10000 + 0.5) / 10000);
+}
+
 void disp_json_print(json_t *value)
 {
     json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13));

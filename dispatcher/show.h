@@ -32,6 +32,9 @@ static inline bool disp_has_undelivered(const msg_JobStatus *status)
 /* A new JSON string, with invalid UTF-8 replaced. */
 json_t *disp_json_text(struct bytes text);
 
+/* A new JSON number, to four places. */
+json_t *disp_json_share(double share);
+
 /* Prints and releases. */
 void disp_json_print(json_t *value);
 

@@ -10,6 +10,7 @@ struct visitor {
     struct agent_worker *worker;
     struct wire_link *link;
     GList node;
+    bool awaits_speed;
 };
 
 static void send_load(const struct visitor *visitor)
@@ -45,14 +46,42 @@ static void send_desk(const struct visitor *visitor, int error)
                      .unsaved = bytes_of_text(error < 0 ? g_strerror(-error) : "")));
 }
 
+static void send_history(const struct visitor *visitor)
+{
+    wire_link_send(visitor->link, &(msg_Message){msg_Message_history_tag,
+                                                 .history = agent_history_tell(visitor->worker->history)});
+}
+
+static void on_measured(void *context)
+{
+    struct agent_worker *worker = context;
+
+    worker->measuring = false;
+    for (const GList *node = worker->visitors.head; node; node = node->next) {
+        struct visitor *visitor = node->data;
+        if (visitor->awaits_speed)
+            send_history(visitor);
+        visitor->awaits_speed = false;
+    }
+}
+
+static void measure_for(struct visitor *visitor)
+{
+    if (!visitor->worker->measuring)
+        agent_history_save(visitor->worker->history, on_measured, visitor->worker);
+    visitor->worker->measuring = visitor->awaits_speed = true;
+}
+
 static int on_message(void *context, const msg_Message *message)
 {
-    const struct visitor *visitor = context;
+    struct visitor *visitor = context;
 
     if (wire_link_backlog(visitor->link) > WIRE_BATCH_BYTES)
         return -ENOBUFS;
     if (message->which_body == msg_Message_load_tag)
         send_load(visitor);
+    else if (message->which_body == msg_Message_history_tag)
+        message->history.benchmark ? measure_for(visitor) : send_history(visitor);
     else if (message->which_body == msg_Message_owner_request_tag)
         send_desk(visitor, agent_terms_change(visitor->worker, &message->owner_request));
     else

@@ -73,6 +73,8 @@ void agent_terms_review(void *context)
     terms->closure = closure(worker);
     terms->cores = terms->closure ? 0 : MIN(cap, worker->options->cores);
     time_freezes(worker);
+    if (worker->history)
+        agent_history_note(worker->history);
     if (terms->cores != before)
         agent_terms_tell_keeper(worker);
     /* The outlook goes first, or evicted tasks would come straight back. */

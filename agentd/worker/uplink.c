@@ -59,6 +59,16 @@ void agent_uplink_tell_outlook(struct agent_worker *worker)
     wire_link_send(uplink->link, WIRE_MESSAGE(outlook, free_cores));
 }
 
+void agent_uplink_tell_forecast(struct agent_worker *worker)
+{
+    g_autoptr(GString) storage = g_string_new(NULL);
+
+    if (worker->uplink.registered && worker->history)
+        wire_link_send(worker->uplink.link,
+                       &(msg_Message){msg_Message_forecast_tag,
+                                      .forecast = agent_history_forecast(worker->history, storage)});
+}
+
 static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
 {
     struct agent_options *options = worker->options;
@@ -95,6 +105,8 @@ static int on_message(void *context, const msg_Message *message)
     case msg_Message_release_tag:
         worker->uplink.registered |= message->release.registered;
         agent_attempts_release(worker, &message->release);
+        if (message->release.registered)
+            agent_uplink_tell_forecast(worker);
         agent_uplink_tell_outlook(worker);
         return 0;
     case msg_Message_want_tag:

@@ -136,6 +136,8 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
     agent_cache_open(&worker);
     agent_spools_init(&worker);
     agent_attempts_init(&worker);
+    if (options->trust != AGENT_EMBEDDED)
+        worker.history = agent_history_open(&worker);
     agent_terms_init(&worker);
     wire_loop_watch(worker.loop, keeper_fd, agent_worker_hear_keeper, &worker);
     if (owner_fd >= 0)

@@ -8,6 +8,7 @@
 #include "wire/files/serve.h"
 
 struct agent_cell;
+struct agent_history;
 struct agent_spool;
 
 /* The cached files that a job or a task needs, pinned against eviction. */
@@ -91,6 +92,7 @@ struct agent_worker {
     msg_Facts facts;
     struct agent_uplink uplink;
     struct agent_cache cache;
+    struct agent_history *history; /* NULL for an embedded agent, which is compared with no other */
 
     GHashTable *jobs;     /* by id */
     GHashTable *attempts; /* by serial */
@@ -102,6 +104,7 @@ struct agent_worker {
     int64_t frozen_ns, frozen_mono_ns; /* in all freezes that have ended; when this one began, or 0 */
     uint64_t last_spool, last_cell;
     GQueue visitors;
+    bool measuring; /* the speed, for some of them */
     struct wire_timer pump, report, beat, rest;
 };
 
@@ -147,6 +150,7 @@ char *agent_limits_explain(const struct agent_limits *limits, enum agent_verdict
 
 void agent_uplink_start(struct agent_worker *worker);
 void agent_uplink_tell_outlook(struct agent_worker *worker);
+void agent_uplink_tell_forecast(struct agent_worker *worker);
 
 /* ---- attempt.c */
 
@@ -222,6 +226,26 @@ void agent_spool_free(struct agent_spool *spool);
 int agent_spool_seal(struct agent_spool *spool, msg_Blob *out_blob);
 void agent_spool_locate(void *worker, struct wire_read *read, const msg_Want *want);
 void agent_spools_init(struct agent_worker *worker);
+
+/* ---- history.c */
+
+struct agent_history *agent_history_open(struct agent_worker *worker);
+
+/* What the pool is offered may have changed. */
+void agent_history_note(void *history);
+
+/* Stores what is new. With `measured`, also measures the speed again, and then calls that. */
+void agent_history_save(struct agent_history *history, wire_callback *measured, void *context);
+
+/* The first points into the history, and the second into `storage`. */
+msg_History agent_history_tell(const struct agent_history *history);
+msg_Forecast agent_history_forecast(const struct agent_history *history, GString *storage);
+
+/* ---- speed.c */
+
+/* Blocks for some tens of milliseconds. */
+msg_Speed agent_speed_measure(void);
+void agent_speed_adopt(msg_Facts *facts, msg_Speed speed);
 
 /* ---- facts.c, owner.c */
 

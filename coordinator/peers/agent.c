@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/queue/queue.h"
+#include "sched-core/forecast/history.h"
 
 /* How long an agent that has lost its connection keeps its attempts. */
 #define LEASE_MS 5000
@@ -120,6 +121,7 @@ static void expire(void *context)
     buffer_free(agent->new_tasks);
     buffer_free(agent->releases);
     buffer_free(agent->recalls);
+    buffer_free(agent->forecast);
 }
 
 void coord_agent_disconnect(struct coord_agent *agent)
@@ -144,6 +146,7 @@ static struct coord_agent *add_agent(struct coord_pool *pool, const struct coord
         .new_tasks = g_string_new(NULL),
         .releases = g_string_new(NULL),
         .recalls = g_string_new(NULL),
+        .forecast = g_string_new(NULL),
         .flush = {flush, agent},
         .lease = {expire, agent},
     };
@@ -223,14 +226,47 @@ static void on_registered(struct coord_request *request)
              base_plural(agent->facts.cores));
 }
 
+static bool are_sound(const msg_Facts *facts)
+{
+    return facts->cores >= 1 && facts->cores <= WIRE_MAX_CORES && facts->index > 0 && facts->index < 1000;
+}
+
 static int handle_registration(struct coord_peer *peer, const msg_Message *message)
 {
-    const msg_Facts *facts = &message->registration.facts;
-
-    if (peer->agent || facts->cores < 1 || facts->cores > WIRE_MAX_CORES || !(facts->index > 0) ||
-        !(facts->index < 1000))
+    if (peer->agent || !are_sound(&message->registration.facts))
         return -EBADMSG;
     return coord_request(peer, message, read_held_tasks, on_registered);
+}
+
+/* ---- Forecasts */
+
+static void store_facts(struct coord_request *request, struct coord_store *store)
+{
+    coord_store_set_facts(store, request->who.id, &request->message.forecast.facts);
+}
+
+static int take_forecast(struct coord_agent *agent, const msg_Message *message)
+{
+    const msg_Forecast *forecast = &message->forecast;
+
+    if (!are_sound(&forecast->facts) || forecast->steps.size != 3 * (size_t)SC_WEEK_SLOTS)
+        return -EBADMSG;
+    bytes_append(g_string_truncate(agent->forecast, 0), forecast->steps);
+    if (forecast->facts.index == agent->facts.index)
+        return 0;
+    agent->facts = forecast->facts;
+    tell_planner(agent, true);
+    return coord_request(agent->peer, message, store_facts, NULL);
+}
+
+float coord_agent_free_day(const struct coord_agent *agent)
+{
+    const uint8_t *steps = (const uint8_t *)agent->forecast->str;
+    float sum = 0;
+
+    for (size_t i = 0; agent->forecast->len && i < SC_DAY_SLOTS; i++)
+        sum += sc_free_of(steps[3 * i]) * sc_free_of(steps[3 * i + 1]);
+    return sum / SC_DAY_SLOTS;
 }
 
 int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
@@ -241,6 +277,8 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return -EBADMSG;
     if (message->which_body == msg_Message_result_batch_tag)
         return coord_result_take_all(peer->agent, message->result_batch.results);
+    if (message->which_body == msg_Message_forecast_tag)
+        return take_forecast(peer->agent, message);
     if (message->which_body != msg_Message_outlook_tag)
         return -EBADMSG;
 

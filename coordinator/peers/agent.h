@@ -13,6 +13,7 @@ struct coord_agent {
     struct coord_peer *peer; /* NULL while it is away */
     msg_Facts facts;
     msg_Outlook outlook;
+    GString *forecast;                       /* its steps, as in Forecast */
     GQueue tasks;                            /* that it holds */
     GHashTable *briefed;                     /* ids of the jobs that it has been told of on this connection */
     GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
@@ -26,6 +27,9 @@ bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
 
 /* The most cores, memory and disk that any agent here has; zeros if none is here. */
 msg_Facts coord_agent_largest(const struct coord_pool *pool);
+
+/* The share of its cores that the agent expects to lend over the next 24 hours; 0 if it has not said. */
+float coord_agent_free_day(const struct coord_agent *agent);
 
 /* These send nothing to an agent that is away: its next Registration sets things right. */
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task);

@@ -21,6 +21,7 @@ static void send_offer(struct coord_request *request)
             offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
             offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
             offer.outlook = agent->outlook;
+            offer.free_day = offer.has_outlook ? coord_agent_free_day(agent) : 0;
             free_cores += agent->outlook.free_cores;
         }
         WIRE_LIST_ADD(agents, AgentOffer, &offer);

@@ -18,11 +18,12 @@ static json_t *agent_json(const msg_AgentOffer *agent)
 {
     const msg_Facts *facts = &agent->facts;
 
-    return json_pack("{sI so ss sb sI sI so* sI sI so so so}", "id", (json_int_t)agent->id, "name",
+    return json_pack("{sI so ss sb sI sI so* so* sI sI so so so}", "id", (json_int_t)agent->id, "name",
                      disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal",
                      agent->personal, "cores", (json_int_t)facts->cores, "running",
                      (json_int_t)agent->running, "free_cores",
-                     agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "memory_bytes",
+                     agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
+                     agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
                      json_real((long)(facts->index * 100) / 100.0), "architecture",
                      disp_json_text(bytes_of_text(facts->architecture)), "libc",

@@ -57,11 +57,6 @@ static struct shares shares_between(const msg_CpuTime *before, const msg_CpuTime
                            spent.idle / total};
 }
 
-static json_t *rounded(double share)
-{
-    return json_real((double)(long)(share * 10000 + 0.5) / 10000);
-}
-
 static void append_bar(GString *table, struct shares is)
 {
     const double ends[] = {is.owner, is.owner + is.guest, is.owner + is.guest + is.system};
@@ -103,8 +98,9 @@ static void print_json(msg_Load before, msg_Load after)
     while (WIRE_LIST_NEXT(&before.cpus, CpuTime, &first) && WIRE_LIST_NEXT(&after.cpus, CpuTime, &second)) {
         struct shares is = shares_between(&first, &second);
         json_array_append_new(cpus, json_pack("{si so so so so}", "cpu", (int)second.cpu, "owner",
-                                              rounded(is.owner), "guest", rounded(is.guest), "system",
-                                              rounded(is.system), "idle", rounded(is.idle)));
+                                              disp_json_share(is.owner), "guest", disp_json_share(is.guest),
+                                              "system", disp_json_share(is.system), "idle",
+                                              disp_json_share(is.idle)));
     }
     disp_json_print(json_pack("{ss sb sb so}", "source", after.by_probe ? "bpf" : "procstat", "agent",
                               after.has_agent, "frozen", after.frozen, "cpus", cpus));

@@ -28,7 +28,7 @@ GArray *disp_desk_connect(void)
 bool disp_desk_ask(int fd, const msg_Message *question, GString *storage, msg_Message *out_reply)
 {
     pb_size_t answer_tag =
-        question->which_body == msg_Message_load_tag ? msg_Message_load_tag : msg_Message_desk_tag;
+        question->which_body == msg_Message_owner_request_tag ? msg_Message_desk_tag : question->which_body;
 
     signal(SIGPIPE, SIG_IGN);
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S}, sizeof(struct timeval));

@@ -1,0 +1,151 @@
+/* A trace: CSV of `time,load`, in which an empty load is off and an absent row is unknown. */
+#include "base/log.h"
+#include "base/table.h"
+#include "dispatcher/forecast/forecast.h"
+
+/* A row stands for the trace's usual step, but never for longer than this. */
+#define STEP_MAX_S 86400
+
+static struct disp_row *row_at(const struct disp_trace *trace, guint index)
+{
+    return &g_array_index(trace->rows, struct disp_row, index);
+}
+
+/* The order that the file's own dates prove, or 0. */
+static enum disp_date_order find_date_order(const struct base_table *table, size_t column)
+{
+    struct disp_moment moment;
+
+    for (size_t row = 0; row < table->n_rows; row++) {
+        const char *text = base_table_cell(table, row, column);
+        if (!strpbrk(text, "/-"))
+            continue;
+        bool day_first = disp_moment_parse(text, DISP_DAY_FIRST, &moment);
+        if (day_first != disp_moment_parse(text, DISP_MONTH_FIRST, &moment))
+            return day_first ? DISP_DAY_FIRST : DISP_MONTH_FIRST;
+        if (strspn(text, G_CSET_DIGITS) == 4)
+            break;
+    }
+    return 0;
+}
+
+static struct disp_row read_row(const struct base_table *table, size_t row, const int columns[2],
+                                enum disp_date_order order)
+{
+    const char *time = base_table_cell(table, row, (size_t)columns[0]),
+               *load = base_table_cell(table, row, (size_t)columns[1]);
+    struct disp_moment moment;
+    double number = -1;
+
+    if (!disp_moment_parse(time, order, &moment)) {
+        if (!order && disp_moment_parse(time, DISP_DAY_FIRST, &moment))
+            base_table_die(table, row,
+                           "the date in \"%s\" is ambiguous: it could be day first or month first.\n"
+                           "Write dates as 2027-01-31.",
+                           time);
+        base_table_die(table, row, "\"%s\" is not a time.\nWrite Unix seconds, or 2027-01-31 18:00.", time);
+    }
+    if (*load && (!base_table_number(table, load, &number) || number < 0 || number > 1))
+        base_table_die(table, row,
+                       "the load \"%s\" is not a number from 0 to 1.\n"
+                       "Divide percentages by 100, and leave the load empty where the machine was off.",
+                       load);
+    return (struct disp_row){moment.wall_s - moment.offset_s, moment.offset_s, (float)number, (uint32_t)row};
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const struct disp_row *first = a, *second = b;
+    return (first->unix_s > second->unix_s) - (first->unix_s < second->unix_s);
+}
+
+struct disp_trace disp_trace_read(const char *path)
+{
+    struct base_table *table = base_table_read(path, (const char *[]){"time", "load", NULL});
+    const int columns[] = {base_table_column(table, "time"), base_table_column(table, "load")};
+    enum disp_date_order order = find_date_order(table, (size_t)columns[0]);
+    struct disp_trace trace = {
+        g_array_sized_new(FALSE, FALSE, sizeof(struct disp_row), (guint)table->n_rows)};
+
+    for (size_t row = 0; row < table->n_rows; row++)
+        g_array_append_vals(trace.rows, (struct disp_row[]){read_row(table, row, columns, order)}, 1);
+    g_array_sort(trace.rows, by_time);
+    base_table_free(table);
+    return trace;
+}
+
+static guint count_before(const struct disp_trace *trace, int64_t unix_s)
+{
+    guint count = trace->rows->len;
+
+    while (count && row_at(trace, count - 1)->unix_s >= unix_s)
+        count--;
+    return count;
+}
+
+static int by_size(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+/* The median gap among the first `count` rows. */
+static int64_t usual_step_s(const struct disp_trace *trace, guint count)
+{
+    g_autoptr(GArray) gaps = g_array_new(FALSE, FALSE, sizeof(int64_t));
+
+    for (guint i = 1; i < count; i += 1 + count / 1000) {
+        int64_t gap_s = row_at(trace, i)->unix_s - row_at(trace, i - 1)->unix_s;
+        if (gap_s)
+            g_array_append_val(gaps, gap_s);
+    }
+    g_array_sort(gaps, by_size);
+    return gaps->len ? MIN(g_array_index(gaps, int64_t, (gaps->len - 1) / 2), STEP_MAX_S) : SC_SLOT_S;
+}
+
+struct disp_row disp_trace_locate(const struct disp_trace *trace, struct disp_moment moment)
+{
+    int64_t unix_s = moment.wall_s - moment.offset_s;
+    int32_t offset_s = row_at(trace, MAX(count_before(trace, unix_s), 1) - 1)->offset_s;
+
+    return (struct disp_row){moment.has_offset ? unix_s : moment.wall_s - offset_s, offset_s};
+}
+
+struct disp_row disp_trace_end(const struct disp_trace *trace)
+{
+    struct disp_row end = *row_at(trace, trace->rows->len - 1);
+
+    end.unix_s += usual_step_s(trace, trace->rows->len);
+    return end;
+}
+
+struct tally {
+    float on_s, off_s, load_s;
+};
+
+struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count)
+{
+    guint count = count_before(trace, until.unix_s);
+    int64_t step_s = usual_step_s(trace, count), until_wall_s = until.unix_s + until.offset_s;
+    int64_t end = (until_wall_s + SC_SLOT_S - 1) / SC_SLOT_S;
+    int64_t first = count ? (row_at(trace, 0)->unix_s + row_at(trace, 0)->offset_s) / SC_SLOT_S : end;
+    struct disp_slots slots = {CLAMP(first, end - max_count, end - 1), g_byte_array_new()};
+    g_autofree struct tally *tallies = g_new0(struct tally, end - slots.first);
+
+    for (guint i = 0; i < count; i++) {
+        const struct disp_row *row = row_at(trace, i);
+        int64_t from_s = row->unix_s + row->offset_s, to_s = MIN(from_s + step_s, until_wall_s);
+        for (int64_t slot = MAX(from_s / SC_SLOT_S, slots.first); slot * SC_SLOT_S < to_s; slot++) {
+            struct tally *tally = &tallies[slot - slots.first];
+            float length_s = (float)MAX(MIN(to_s, (slot + 1) * SC_SLOT_S) - MAX(from_s, slot * SC_SLOT_S), 0);
+            *(row->load < 0 ? &tally->off_s : &tally->on_s) += length_s;
+            tally->load_s += MAX(row->load, 0) * length_s;
+        }
+    }
+    for (const struct tally *tally = tallies; tally < tallies + (end - slots.first); tally++) {
+        uint8_t value = tally->on_s > tally->off_s ? sc_value_of(tally->load_s / tally->on_s)
+                        : tally->off_s > 0         ? SC_OFF
+                                                   : SC_UNKNOWN;
+        g_byte_array_append(slots.values, &value, 1);
+    }
+    return slots;
+}
