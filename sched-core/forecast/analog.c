@@ -5,10 +5,10 @@
 #define MAX_DAYS 56
 /* The last day is compared in every third slot, the latest counting most. */
 #define STRIDE 3
-#define STRIDE_KEPT 0.96F
+#define STRIDE_KEPT 0.98F
 /* A day that differs this much from today in the mean counts 1/e as much. */
-#define LIKENESS 0.15F
-#define OTHER_WEEKDAY 0.03F
+#define LIKENESS 0.1F
+#define OTHER_WEEKDAY 0.015F
 /* A day that counts less than this is not worth reading. */
 #define NEGLIGIBLE 0.003F
 #define BROADER_WORTH 0.1F

@@ -1,49 +1,66 @@
 #include "sched-core/forecast/chain.h"
 
 /* What is kept of a count after a day, or for weekdays a week. */
-#define SLOW_KEPT 0.95F
-#define FAST_KEPT 0.6F
+#define SLOW_KEPT 0.92F
+#define FAST_KEPT 0.4F
 #define WEEKDAY_KEPT 0.8F
 #define OVERALL_KEPT 0.97F
 
 /* The counts that a broader chain is worth to a narrower. */
 #define PRIOR_WORTH 10.0F
-#define SLOW_WORTH 1.0F
-#define FAST_WORTH 0.5F
-#define WEEKDAY_WORTH 2.0F
+#define SLOW_USE_WORTH 2.0F
+#define FAST_USE_WORTH 1.0F
+#define WEEKDAY_USE_WORTH 10.0F
+#define SLOW_POWER_WORTH 1.0F
+#define FAST_POWER_WORTH 0.3F
+#define WEEKDAY_POWER_WORTH 0.5F
+/* What a step from another state that is on says about going off from this one. */
+#define KINSHIP 0.3F
 
-/* Habits are not punctual, so a step counts for the slots around its own too. */
-#define REACH 2
-static const float spread[2 * REACH + 1] = {0.1F, 0.2F, 0.4F, 0.2F, 0.1F};
+/* A step of use counts for the slots around its own too. */
+#define REACH 4
 
 /* A desktop of which nothing is known: in use now and then, and switched off every few days. */
-static const struct sc_counts prior = {
-    {{0.98F, 0, 0.018F, 0.002F},
-     {0.15F, 0.75F, 0.098F, 0.002F},
-     {0, 0.12F, 0.878F, 0.002F},
-     {0.015F, 0, 0.005F, 0.98F}},
-    {0.03F, 0.1F, 0.9F, 0},
+static const struct sc_odds prior = {
+    {{{0.98F, 0, 0.02F}, {0.15F, 0.75F, 0.1F}, {0, 0.12F, 0.88F}, {0.75F, 0, 0.25F}}, {0.03F, 0.1F, 0.9F}},
+    {0.002F, 0.002F, 0.002F, 0.02F},
 };
 
-static void decay(struct sc_counts *counts, float kept)
+/* ---- Learning */
+
+struct step {
+    int32_t from, to;
+    float load;
+};
+
+/* Keeps a share of the old counts, and adds a step to them. */
+static void count_use(struct sc_use *use, float kept, struct step step, float weight)
 {
-    for (int from = 0; from < SC_N_STATES; from++) {
-        counts->load[from] *= kept;
-        for (int to = 0; to < SC_N_STATES; to++)
-            counts->steps[from][to] *= kept;
+    for (int to = 0; kept < 1 && to < SC_DARK; to++) {
+        use->load[to] *= kept;
+        for (int from = 0; from < SC_N_STATES; from++)
+            use->steps[from][to] *= kept;
     }
+    if (step.to == SC_DARK)
+        return;
+    use->steps[step.from][step.to] += weight;
+    use->load[step.to] += weight * step.load;
 }
 
-static void count(struct sc_counts *counts, int32_t from, int32_t to, float load, float weight)
+static void count_power(struct sc_power *power, float kept, struct step step)
 {
-    counts->steps[from][to] += weight;
-    counts->load[to] += weight * load;
+    bool was_dark = step.from == SC_DARK, switched = was_dark != (step.to == SC_DARK);
+
+    for (int state = 0; state < SC_N_STATES; state++) {
+        float weight = state == step.from ? 1 : was_dark || state == SC_DARK ? 0 : KINSHIP;
+        power->steps[state] = kept * power->steps[state] + weight;
+        power->switches[state] = kept * power->switches[state] + (switched ? weight : 0);
+    }
 }
 
 void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
 {
     int32_t phase = (sc_history_phase(history) + SC_WEEK_SLOTS - 1) % SC_WEEK_SLOTS, from = chains->state;
-    struct sc_counts *weekday = &chains->weekday[phase / SC_WEEKDAY_BIN_SLOTS];
     uint8_t value = sc_history_back(history, 1);
 
     if (value == SC_UNKNOWN)
@@ -54,58 +71,64 @@ void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
     if (sc_history_back(history, 2) == SC_UNKNOWN)
         return;
 
-    /* Each count decays once in its cycle, just before it gains again. */
-    decay(&chains->slow[(phase + REACH) % SC_DAY_SLOTS], SLOW_KEPT);
-    decay(&chains->fast[(phase + REACH) % SC_DAY_SLOTS], FAST_KEPT);
-    if (phase % SC_WEEKDAY_BIN_SLOTS == 0)
-        decay(weekday, WEEKDAY_KEPT);
-    if (phase % SC_DAY_SLOTS == 0)
-        decay(&chains->overall, OVERALL_KEPT);
-
-    float load = value == SC_OFF ? 0 : 1 - sc_free_of(value);
-    count(&chains->overall, from, chains->state, load, 1);
-    count(weekday, from, chains->state, load, 1);
-    for (int32_t i = 0; i <= 2 * REACH; i++) {
-        int32_t slot = (phase + SC_DAY_SLOTS + i - REACH) % SC_DAY_SLOTS;
-        count(&chains->slow[slot], from, chains->state, load, spread[i]);
-        count(&chains->fast[slot], from, chains->state, load, spread[i]);
+    /* Each count decays once in its cycle, as it starts to gain again. */
+    struct step step = {from, chains->state, 1 - sc_free_of(value)};
+    float overall_kept = phase % SC_DAY_SLOTS ? 1 : OVERALL_KEPT;
+    count_power(&chains->power.overall, overall_kept, step);
+    count_power(&chains->power.slow[phase % SC_DAY_SLOTS], SLOW_KEPT, step);
+    count_power(&chains->power.fast[phase % SC_DAY_SLOTS], FAST_KEPT, step);
+    count_power(&chains->power.weekday[phase], WEEKDAY_KEPT, step);
+    count_use(&chains->use.overall, overall_kept, step, 1);
+    count_use(&chains->use.weekday[phase / SC_HOUR_SLOTS], phase % SC_HOUR_SLOTS ? 1 : WEEKDAY_KEPT, step, 1);
+    for (int32_t away = -REACH; away <= REACH; away++) {
+        int32_t slot = (phase + SC_DAY_SLOTS + away) % SC_DAY_SLOTS;
+        float weight = (float)(REACH + 1 - (away < 0 ? -away : away)) / ((REACH + 1) * (REACH + 1));
+        count_use(&chains->use.slow[slot], away == REACH ? SLOW_KEPT : 1, step, weight);
+        count_use(&chains->use.fast[slot], away == REACH ? FAST_KEPT : 1, step, weight);
     }
 }
 
+/* ---- Walking */
+
 /* Turns counts into chances and mean loads. */
-static void estimate(const struct sc_counts *counts, const struct sc_counts *broader, float worth,
-                     struct sc_counts *out)
+static void estimate(const struct sc_use *use, float use_worth, const struct sc_power *power, float power_worth,
+                     const struct sc_odds *broader, struct sc_odds *out)
 {
-    for (int state = 0; state < SC_N_STATES; state++) {
-        float n_left = worth, n_arrived = worth;
-        for (int other = 0; other < SC_N_STATES; other++) {
-            n_left += counts->steps[state][other];
-            n_arrived += counts->steps[other][state];
+    float n_arrived[SC_DARK] = {0};
+
+    for (int from = 0; from < SC_N_STATES; from++) {
+        const float *steps = use->steps[from];
+        float scale = 1 / (use_worth + steps[SC_QUIET] + steps[SC_LULL] + steps[SC_BUSY]);
+        for (int to = 0; to < SC_DARK; to++) {
+            out->use.steps[from][to] = (steps[to] + use_worth * broader->use.steps[from][to]) * scale;
+            n_arrived[to] += steps[to];
         }
-        float scale = 1 / n_left;
-        for (int to = 0; to < SC_N_STATES; to++)
-            out->steps[state][to] = (counts->steps[state][to] + worth * broader->steps[state][to]) * scale;
-        out->load[state] = (counts->load[state] + worth * broader->load[state]) / n_arrived;
+        out->p_switch[from] = (power->switches[from] + power_worth * broader->p_switch[from]) / (power->steps[from] + power_worth);
     }
+    for (int to = 0; to < SC_DARK; to++)
+        out->use.load[to] = (use->load[to] + use_worth * broader->use.load[to]) / (n_arrived[to] + use_worth);
 }
 
 void sc_walk_start(struct sc_walk *walk, const struct sc_chains *chains, const struct sc_history *history)
 {
     *walk = (struct sc_walk){.phase = sc_history_phase(history)};
-    estimate(&chains->overall, &prior, PRIOR_WORTH, &walk->overall);
+    estimate(&chains->use.overall, PRIOR_WORTH, &chains->power.overall, PRIOR_WORTH, &prior, &walk->overall);
     for (int chain = 0; chain < SC_N_CHAINS; chain++) {
         walk->all[chain][chains->state] = 1;
         walk->up[chain][chains->state] = chains->state != SC_DARK;
     }
 }
 
-static void advance(float chances[SC_N_STATES], const struct sc_counts *by)
+static void advance(float chances[SC_N_STATES], const struct sc_odds *by)
 {
     float next[SC_N_STATES] = {0};
 
-    for (int from = 0; from < SC_N_STATES; from++)
-        for (int to = 0; to < SC_N_STATES; to++)
-            next[to] += chances[from] * by->steps[from][to];
+    for (int from = 0; from < SC_N_STATES; from++) {
+        float p_dark = from == SC_DARK ? 1 - by->p_switch[from] : by->p_switch[from];
+        next[SC_DARK] += chances[from] * p_dark;
+        for (int to = 0; to < SC_DARK; to++)
+            next[to] += chances[from] * (1 - p_dark) * by->use.steps[from][to];
+    }
     /* Smaller numbers mean nothing, and are slow to compute with. */
     for (int to = 0; to < SC_N_STATES; to++)
         chances[to] = next[to] > 1e-12F ? next[to] : 0;
@@ -113,13 +136,13 @@ static void advance(float chances[SC_N_STATES], const struct sc_counts *by)
 
 void sc_walk_step(struct sc_walk *walk, const struct sc_chains *chains, struct sc_shares out[SC_N_CHAINS])
 {
-    struct sc_counts by[SC_N_CHAINS];
+    int32_t phase = walk->phase, slot = phase % SC_DAY_SLOTS;
+    struct sc_odds by[SC_N_CHAINS], *slow = &by[SC_CHAIN_SLOW];
 
-    estimate(&chains->slow[walk->phase % SC_DAY_SLOTS], &walk->overall, SLOW_WORTH, &by[SC_CHAIN_SLOW]);
-    estimate(&chains->fast[walk->phase % SC_DAY_SLOTS], &by[SC_CHAIN_SLOW], FAST_WORTH, &by[SC_CHAIN_FAST]);
-    estimate(&chains->weekday[walk->phase / SC_WEEKDAY_BIN_SLOTS], &by[SC_CHAIN_SLOW], WEEKDAY_WORTH,
-             &by[SC_CHAIN_WEEKDAY]);
-    walk->phase = (walk->phase + 1) % SC_WEEK_SLOTS;
+    estimate(&chains->use.slow[slot], SLOW_USE_WORTH, &chains->power.slow[slot], SLOW_POWER_WORTH, &walk->overall, slow);
+    estimate(&chains->use.fast[slot], FAST_USE_WORTH, &chains->power.fast[slot], FAST_POWER_WORTH, slow, &by[SC_CHAIN_FAST]);
+    estimate(&chains->use.weekday[phase / SC_HOUR_SLOTS], WEEKDAY_USE_WORTH, &chains->power.weekday[phase], WEEKDAY_POWER_WORTH, slow, &by[SC_CHAIN_WEEKDAY]);
+    walk->phase = (phase + 1) % SC_WEEK_SLOTS;
 
     for (int chain = 0; chain < SC_N_CHAINS; chain++) {
         advance(walk->all[chain], &by[chain]);
@@ -127,7 +150,7 @@ void sc_walk_step(struct sc_walk *walk, const struct sc_chains *chains, struct s
         walk->up[chain][SC_DARK] = 0;
         out[chain] = (struct sc_shares){.of[SC_DOWN] = walk->all[chain][SC_DARK]};
         for (int state = 0; state < SC_DARK; state++) {
-            out[chain].of[SC_FREE] += walk->all[chain][state] * (1 - by[chain].load[state]);
+            out[chain].of[SC_FREE] += walk->all[chain][state] * (1 - by[chain].use.load[state]);
             out[chain].of[SC_UP] += walk->up[chain][state];
         }
     }
