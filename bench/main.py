@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import forecast
 import jobs
 import owner
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for benchmark in jobs.BENCHMARKS + owner.BENCHMARKS}
+    known = {benchmark.__name__: benchmark for benchmark in jobs.BENCHMARKS + owner.BENCHMARKS + forecast.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
         return 2

@@ -62,7 +62,24 @@ static struct agent_clocks read_clocks(void)
 
 /* ---- The database, which is open only while it is used: an idle agent must stay small. */
 
-/* NULL if it cannot be used. That costs a forecast its past, and must not stop the agent. */
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *out_path)
+{
+    g_strlcpy(out_path, path, (gsize)size);
+    return SQLITE_OK;
+}
+
+/* SQLite makes paths absolute, and the worker may not enter the folders above its own. */
+static void use_relative_paths(void)
+{
+    static sqlite3_vfs vfs;
+
+    vfs = *sqlite3_vfs_find("unix");
+    vfs.zName = "relative";
+    vfs.xFullPathname = keep_path;
+    sqlite3_vfs_register(&vfs, true);
+}
+
+/* NULL if it cannot be opened, or the disk is full. That only costs the forecast some of its past. */
 static struct base_sql *open_database(void)
 {
     g_autofree char *why = NULL;
@@ -193,7 +210,6 @@ static void ignore(void *unused)
 struct agent_history *agent_history_open(struct agent_worker *worker)
 {
     struct agent_history *history = g_new0(struct agent_history, 1);
-    struct base_sql *sql = open_database();
     int64_t end = 0;
 
     history->worker = worker;
@@ -201,6 +217,9 @@ struct agent_history *agent_history_open(struct agent_worker *worker)
     history->tick = (struct wire_timer){agent_history_note, history};
     history->unsaved = g_array_new(FALSE, FALSE, sizeof(struct entry));
     sc_forecaster_init(&history->forecaster, SC_METHOD_BLEND);
+    use_relative_paths();
+
+    struct base_sql *sql = open_database();
     if (sql) {
         end = replay(history, sql);
         recall_speed(sql, &worker->facts);

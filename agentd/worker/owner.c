@@ -1,5 +1,5 @@
-/* Answers this machine's own users, none of whom needs root: `fallow load`, `here`, `pause`, `resume` and
- * `limit`. Guests cannot see the socket. */
+/* Answers this machine's own users, none of whom needs root: `fallow load`, `here`, `forecast`, `pause`,
+ * `resume` and `limit`. Guests cannot see the socket. */
 #include <unistd.h>
 
 #include "agentd/worker/worker.h"

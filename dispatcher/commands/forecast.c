@@ -89,6 +89,8 @@ static struct wishes parse_options(const struct disp_command *command, int argc,
             disp_command_other_option(command, option, argv);
     }
     disp_command_operand(command, argc, argv, NULL);
+    if (wishes.trace && (wishes.export || wishes.benchmark))
+        base_die(BASE_EXIT_USAGE, "--export and --benchmark are for this machine.\nLeave out --trace.");
     if (wishes.at && !wishes.trace)
         base_die(BASE_EXIT_USAGE,
                  "--at goes with --trace.\n`fallow forecast --export` makes one of this machine.");
@@ -139,9 +141,16 @@ static struct past past_of_this_machine(const struct wishes *wishes)
 
 static void export(struct disp_slots slots)
 {
+    g_autoptr(GTimeZone) zone = g_time_zone_new_local();
+
     puts("time,load");
     for (guint i = 0; i < slots.values->len; i++) {
-        g_autofree char *time = disp_wall_text((slots.first + i) * SC_SLOT_S, "%Y-%m-%dT%H:%M:%S");
+        int64_t wall_s = (slots.first + i) * SC_SLOT_S;
+        int32_t offset_s = g_time_zone_get_offset(
+            zone, MAX(g_time_zone_find_interval(zone, G_TIME_TYPE_DAYLIGHT, wall_s), 0));
+        g_autofree char *wall = disp_wall_text(wall_s, "%Y-%m-%dT%H:%M:%S");
+        g_autofree char *time = g_strdup_printf("%s%c%02d:%02d", wall, offset_s < 0 ? '-' : '+',
+                                                abs(offset_s) / 3600, abs(offset_s) / 60 % 60);
         if (slots.values->data[i] == SC_OFF)
             printf("%s,\n", time);
         else if (slots.values->data[i] != SC_UNKNOWN)

@@ -19,14 +19,20 @@ static bool take_word(struct parts *parts, const char *word, size_t length, stru
                                          "may",       "june",     "july",     "august",
                                          "september", "october",  "november", "december"};
     g_autofree char *lower = g_ascii_strdown(word, (gssize)length);
+    bool is_meridiem = g_strv_contains((const char *[]){"am", "pm", NULL}, lower);
+    bool is_utc = g_strv_contains((const char *[]){"z", "utc", "gmt", NULL}, lower);
 
-    for (int month = 0; month < 12 && length >= 3; month++)
-        if (g_str_has_prefix(months[month], lower))
-            return parts->month = month + 1;
-    if (g_strv_contains((const char *[]){"am", "pm", NULL}, lower))
-        return parts->meridiem = lower[0];
-    if (g_strv_contains((const char *[]){"z", "utc", "gmt", NULL}, lower))
-        return moment->has_offset = true;
+    for (int month = 0; month < 12 && length >= 3; month++) {
+        if (g_str_has_prefix(months[month], lower)) {
+            parts->month = month + 1;
+            return true;
+        }
+    }
+    if (is_meridiem)
+        parts->meridiem = lower[0];
+    moment->has_offset |= is_utc;
+    if (is_meridiem || is_utc)
+        return true;
     lower[MIN(length, 3)] = '\0';
     return g_strv_contains(
         (const char *[]){"t", "st", "nd", "rd", "th", "mon", "tue", "wed", "thu", "fri", "sat", "sun", NULL},

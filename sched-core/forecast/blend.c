@@ -17,7 +17,7 @@ static const float defaults[SC_N_SPANS + 1][SC_N_EXPERTS] = {
     {0.25F, 0.1F, 0.3F, 0.05F, 0.1F, 0, 0.2F, 0, 0, 0},
     {0.2F, 0.1F, 0.3F, 0.15F, 0.15F, 0, 0.05F, 0, 0.05F, 0},
     {0.15F, 0.1F, 0.3F, 0.15F, 0.2F, 0.05F, 0, 0, 0, 0.05F},
-    {0.25F, 0.15F, 0.45F, 0, 0, 0.15F, 0, 0, 0, 0},
+    {0.1F, 0.05F, 0.6F, 0, 0, 0.25F, 0, 0, 0, 0},
 };
 
 /* Asks every expert about one slot after another. */

@@ -91,8 +91,8 @@ void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
 /* ---- Walking */
 
 /* Turns counts into chances and mean loads. */
-static void estimate(const struct sc_use *use, float use_worth, const struct sc_power *power, float power_worth,
-                     const struct sc_odds *broader, struct sc_odds *out)
+static void estimate(const struct sc_use *use, float use_worth, const struct sc_power *power,
+                     float power_worth, const struct sc_odds *broader, struct sc_odds *out)
 {
     float n_arrived[SC_DARK] = {0};
 
@@ -103,7 +103,8 @@ static void estimate(const struct sc_use *use, float use_worth, const struct sc_
             out->use.steps[from][to] = (steps[to] + use_worth * broader->use.steps[from][to]) * scale;
             n_arrived[to] += steps[to];
         }
-        out->p_switch[from] = (power->switches[from] + power_worth * broader->p_switch[from]) / (power->steps[from] + power_worth);
+        out->p_switch[from] = (power->switches[from] + power_worth * broader->p_switch[from]) /
+                              (power->steps[from] + power_worth);
     }
     for (int to = 0; to < SC_DARK; to++)
         out->use.load[to] = (use->load[to] + use_worth * broader->use.load[to]) / (n_arrived[to] + use_worth);
@@ -139,9 +140,12 @@ void sc_walk_step(struct sc_walk *walk, const struct sc_chains *chains, struct s
     int32_t phase = walk->phase, slot = phase % SC_DAY_SLOTS;
     struct sc_odds by[SC_N_CHAINS], *slow = &by[SC_CHAIN_SLOW];
 
-    estimate(&chains->use.slow[slot], SLOW_USE_WORTH, &chains->power.slow[slot], SLOW_POWER_WORTH, &walk->overall, slow);
-    estimate(&chains->use.fast[slot], FAST_USE_WORTH, &chains->power.fast[slot], FAST_POWER_WORTH, slow, &by[SC_CHAIN_FAST]);
-    estimate(&chains->use.weekday[phase / SC_HOUR_SLOTS], WEEKDAY_USE_WORTH, &chains->power.weekday[phase], WEEKDAY_POWER_WORTH, slow, &by[SC_CHAIN_WEEKDAY]);
+    estimate(&chains->use.slow[slot], SLOW_USE_WORTH, &chains->power.slow[slot], SLOW_POWER_WORTH,
+             &walk->overall, slow);
+    estimate(&chains->use.fast[slot], FAST_USE_WORTH, &chains->power.fast[slot], FAST_POWER_WORTH, slow,
+             &by[SC_CHAIN_FAST]);
+    estimate(&chains->use.weekday[phase / SC_HOUR_SLOTS], WEEKDAY_USE_WORTH, &chains->power.weekday[phase],
+             WEEKDAY_POWER_WORTH, slow, &by[SC_CHAIN_WEEKDAY]);
     walk->phase = (phase + 1) % SC_WEEK_SLOTS;
 
     for (int chain = 0; chain < SC_N_CHAINS; chain++) {

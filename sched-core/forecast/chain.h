@@ -1,21 +1,35 @@
-/* Markov chains over what a machine is doing, whose chances depend on the time: one from the last few days, one
- * from the last weeks, and one from this weekday. Each leans on a broader one where it has seen little. Going on
- * and off, which timers do punctually, is counted for each slot; use, which people do not, over wider times. */
+/* Markov chains over what a machine is doing, whose chances depend on the time: one from the last few days,
+ * one from the last weeks, and one from this weekday. Each leans on a broader one where it has seen little.
+ * Going on and off, which timers do punctually, is counted for each slot; use, which people do not, over
+ * wider times. */
 #pragma once
 
 #include "sched-core/forecast/outlook.h"
 
 /* A lull is idleness within an hour of being busy. */
-enum { SC_QUIET, SC_LULL, SC_BUSY, SC_DARK, SC_N_STATES };
-enum { SC_CHAIN_SLOW, SC_CHAIN_FAST, SC_CHAIN_WEEKDAY, SC_N_CHAINS };
+enum {
+    SC_QUIET,
+    SC_LULL,
+    SC_BUSY,
+    SC_DARK,
+    SC_N_STATES
+};
+enum {
+    SC_CHAIN_SLOW,
+    SC_CHAIN_FAST,
+    SC_CHAIN_WEEKDAY,
+    SC_N_CHAINS
+};
 
-/* Decayed counts of the steps from each state to each that is on, and the load that came with arriving there. */
+/* Decayed counts of the steps from each state to each that is on, and the load that came with arriving there.
+ */
 struct sc_use {
     float steps[SC_N_STATES][SC_DARK];
     float load[SC_DARK];
 };
 
-/* Decayed counts of the steps from each state, and of those among them that switched the machine off or on. */
+/* Decayed counts of the steps from each state, and of those among them that switched the machine off or on.
+ */
 struct sc_power {
     float steps[SC_N_STATES], switches[SC_N_STATES];
 };
