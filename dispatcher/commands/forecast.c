@@ -191,9 +191,9 @@ static void print_rows(const struct wishes *wishes, struct disp_row now, struct 
             summarise(outlook, start_s + lead_s, start_s + MIN(lead_s + wishes->step_s, wishes->horizon_s));
         if (list)
             json_array_append_new(list,
-                                  json_pack("{sI so so so}", "time", (json_int_t)(now.unix_s + lead_s),
-                                            "load", disp_json_share(step.load), "p_off",
-                                            disp_json_share(step.p_off), "p_up", disp_json_share(step.p_up)));
+                                  json_pack("{sI so so so}", "time", (json_int_t)now.unix_s + lead_s, "load",
+                                            disp_json_share(step.load), "p_off", disp_json_share(step.p_off),
+                                            "p_up", disp_json_share(step.p_up)));
         else
             printf("%ld,%.4f,%.4f,%.4f\n", now.unix_s + lead_s, step.load, step.p_off, step.p_up);
     }

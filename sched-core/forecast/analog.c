@@ -19,7 +19,8 @@ static float distance_to(const struct sc_history *history, int32_t shift)
 {
     float sum = 0, total = 0, weight = 1;
 
-    for (int32_t back = 1; back <= SC_DAY_SLOTS; back += STRIDE, weight *= STRIDE_KEPT) {
+    for (int32_t back = 1; back <= SC_DAY_SLOTS; back += STRIDE) {
+        weight *= STRIDE_KEPT;
         uint8_t now = sc_history_back(history, back), then = sc_history_back(history, back + shift);
         if (now == SC_UNKNOWN || then == SC_UNKNOWN)
             continue;

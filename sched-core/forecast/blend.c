@@ -107,10 +107,11 @@ static void solve(const struct sc_regression *regression, int span, float out_we
             change[i] = j < i ? change[i] - lower[i][j] * change[j] : change[i] / lower[i][i];
         }
     }
-    for (int i = SC_N_EXPERTS; i-- > 0; total += change[i]) {
+    for (int i = SC_N_EXPERTS; i-- > 0;) {
         for (int j = i + 1; j < SC_N_EXPERTS; j++)
             change[i] -= lower[j][i] * change[j];
         change[i] /= lower[i][i];
+        total += change[i];
     }
     for (int i = 0; i < SC_N_EXPERTS; i++)
         out_weights[i] = defaults[span][i] * (1 - total) + change[i];

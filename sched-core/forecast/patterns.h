@@ -29,7 +29,7 @@ struct sc_patterns {
     struct sc_pattern patterns[SC_N_PATTERNS];
     struct sc_markov markov;
 
-    int32_t expected;  /* today's symbol, as forecast at its start */
+    int8_t expected;   /* today's symbol, as forecast at its start */
     float usual_error; /* of such forecasts */
     int32_t n_days_trained_ago, n_trainings;
     float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS]; /* working space */
