@@ -9,6 +9,7 @@ function(add_suite name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endfunction()
 
+add_suite(cost sched_core)
 add_suite(files)
 add_suite(forecast sched_core)
 add_suite(hours)
