@@ -10,7 +10,7 @@
 
 static const struct disp_command *const commands[] = {
     &disp_run,  &disp_wait,  &disp_jobs,   &disp_status, &disp_cancel, &disp_agents,   &disp_login,
-    &disp_here, &disp_pause, &disp_resume, &disp_limit,  &disp_load,   &disp_forecast,
+    &disp_here, &disp_pause, &disp_resume, &disp_limit,  &disp_load,   &disp_forecast, &disp_estimate,
 };
 
 void disp_command_other_option(const struct disp_command *command, int option, char **argv)
