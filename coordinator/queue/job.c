@@ -85,6 +85,7 @@ static void fill_window(struct coord_job *job)
         job->ready_bytes > WINDOW_MAX_BYTES || coord_slots_used(&pool->task_slots) > COORD_MAX_TASKS / 2)
         return;
 
+    coord_cost_open(job);
     struct load *load = coord_request_new(sizeof *load, pool, NULL, NULL);
     load->request.job = job->status.id;
     load->axes = job->spec.axes;
@@ -142,6 +143,7 @@ static void remove_job(struct coord_job *job)
 {
     struct coord_pool *pool = job->pool;
 
+    coord_cost_close(job);
     g_hash_table_unref(job->tasks);
     for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++)
         if (coord_slot_item(&pool->agent_slots, slot))
@@ -189,7 +191,9 @@ msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *stat
         plan.status.state = msg_JOB_WAITING;
     plan.agents = prospect.agents;
     plan.cores = prospect.free_cores;
-    plan.left_s = prospect.left_s;
+    plan.left_s = prospect.free_cores ? coord_cost_left_s(job, left) : 0;
+    if (plan.left_s == 0)
+        plan.left_s = prospect.left_s;
     return plan;
 }
 
@@ -220,6 +224,7 @@ void coord_queue_init(struct coord_pool *pool)
         *all_slots[i] = (struct coord_slots){g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     pool->agents = g_hash_table_new(NULL, NULL);
     pool->jobs = g_hash_table_new(NULL, NULL);
+    pool->programs = g_hash_table_new(g_int64_hash, g_int64_equal);
     pool->plan = (struct wire_timer){run_planner, pool};
     pool->recovered = (struct wire_timer){end_recovery, pool};
     pool->last_job = pool->last_recovering_job = coord_store_last_job(&pool->store);

@@ -3,8 +3,29 @@
 #pragma once
 
 #include "coordinator/pool.h"
+#include "sched-core/cost/cost.h"
 
 struct coord_agent;
+
+struct coord_program {
+    struct coord_pool *pool;
+    uint64_t key; /* covers the user */
+    uint32_t user, n_jobs;
+    bool is_loaded, is_unsaved;
+    struct wire_timer save;
+    struct sc_cost_model model;
+};
+
+/* What a job knows of its tasks' costs. */
+struct coord_costs {
+    struct coord_program *program; /* or NULL */
+    struct sc_cost_task shared_values;
+    uint64_t n_timed;         /* successful tasks */
+    double timed_s, stated_s; /* their real and their stated costs */
+    uint32_t round;           /* of pricing: 0 until opened, and advanced as the model learns */
+    uint64_t next_round_at;   /* in n_timed */
+    struct wire_timer reprice;
+};
 
 struct coord_job {
     struct coord_pool *pool;
@@ -19,6 +40,7 @@ struct coord_job {
     size_t ready_bytes;
     uint64_t next_task; /* the first number that the window has not reached */
     bool loading, has_inputs;
+    struct coord_costs costs;
 
     GString *results;  /* not yet handed to the store */
     GArray *receipts;  /* of the same results */
@@ -39,7 +61,10 @@ struct coord_task {
     struct coord_agent *agent; /* while held */
     GList node;                /* in that agent's tasks */
     unsigned n_host_faults;
-    msg_Task task; /* with its latest attempt; points into `encoded` */
+    float predicted_s; /* its cost, or 0 */
+    uint32_t price_round;
+    int64_t start_mono_ns; /* when a core of its agent came free for it, or 0 */
+    msg_Task task;         /* with its latest attempt; points into `encoded` */
     size_t encoded_size;
     uint8_t encoded[];
 };
@@ -70,6 +95,14 @@ void coord_task_add_all(struct coord_pool *pool, struct bytes tasks);
 struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Attempt *attempt);
 void coord_task_free(void *task);
 
+double coord_task_input_bytes(const struct coord_task *task);
+
+/* The cost that its submitter gave it, or 0. */
+float coord_task_stated_s(const struct coord_task *task);
+
+/* Tells the planner of a new predicted cost. */
+void coord_task_reorder(struct coord_task *task);
+
 void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *action);
 
 /* Whether this coordinator, now or before a restart, gave the attempt to that agent. Safe on any thread. */
@@ -86,6 +119,29 @@ void coord_task_lose(struct coord_task *task);
 
 /* The task has a result. */
 void coord_task_end(struct coord_task *task, float run_s);
+
+/* ---- program.c */
+
+/* The model is loaded before any store request that is submitted later has finished. NULL if too many
+ * programs are running. */
+struct coord_program *coord_program_acquire(const struct coord_job *job);
+void coord_program_changed(struct coord_program *program);
+void coord_program_release(struct coord_program *program);
+
+/* ---- cost.c */
+
+/* Does nothing the second time. */
+void coord_cost_open(struct coord_job *job);
+void coord_cost_close(struct coord_job *job);
+
+/* Brings the task's predicted cost up to date, now or later. True if it did so now. */
+bool coord_cost_price(struct coord_task *task);
+
+/* The task has succeeded. */
+void coord_cost_learn(const struct coord_task *task, const struct coord_agent *agent, float run_s);
+
+/* At the pace of the cores that run the job now. 0 if its costs do not tell. */
+float coord_cost_left_s(const struct coord_job *job, uint64_t tasks_left);
 
 /* ---- result.c */
 

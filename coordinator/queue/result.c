@@ -167,6 +167,8 @@ static void take_finished(struct coord_agent *agent, struct coord_task *task, co
     if (task->agent && task->task.attempt.serial != result->attempt.serial)
         coord_agent_release(task->agent, &task->task.attempt);
     task->task.attempt = result->attempt;
+    if (!wire_result_failed(result))
+        coord_cost_learn(task, agent, result->run_s);
     coord_task_end(task, result->run_s);
     if (result->has_stored)
         collect(agent, result);

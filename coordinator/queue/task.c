@@ -1,9 +1,11 @@
 /* A task in the window: ready, held by an agent, or ending. */
+#include "base/clock.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 #include "wire/files/hash.h"
 
-/* Without a stated cost, a task with more input is taken to be heavier. Only the order matters. */
+/* Without a stated or a predicted cost, a task with more input is taken to be heavier. Only the order
+ * matters. */
 #define GUESSED_BYTES_PER_S 1e8F
 
 static uint64_t proof_of(const struct coord_pool *pool, uint32_t agent_id, const msg_Attempt *attempt)
@@ -33,6 +35,21 @@ struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Atte
     return job ? g_hash_table_lookup(job->tasks, GSIZE_TO_POINTER(attempt->task)) : NULL;
 }
 
+/* Agents start tasks in the order given, as cores come free. */
+static void note_starts(const struct coord_agent *agent)
+{
+    uint32_t cores = 0;
+
+    for (const GList *node = agent->tasks.head; node; node = node->next) {
+        struct coord_task *task = node->data;
+        cores += wire_task_cores(&task->job->spec, &task->task.traits);
+        if (cores > agent->facts.cores)
+            break;
+        if (!task->start_mono_ns)
+            task->start_mono_ns = base_mono_ns();
+    }
+}
+
 /* Keeps the job's and the agents' books; the planner is told by the caller. */
 static void set_state(struct coord_task *task, enum coord_task_state state, struct coord_agent *agent)
 {
@@ -42,28 +59,45 @@ static void set_state(struct coord_task *task, enum coord_task_state state, stru
     job->n_ready += (uint32_t)ready_change;
     job->ready_bytes += (size_t)ready_change * task->encoded_size;
     job->n_ending += (uint64_t)((state == COORD_TASK_ENDING) - (task->state == COORD_TASK_ENDING));
-    if (task->agent)
+    task->start_mono_ns = 0;
+    if (task->agent) {
         g_queue_unlink(&task->agent->tasks, &task->node);
-    if (agent)
+        note_starts(task->agent);
+    }
+    if (agent) {
         g_queue_push_tail_link(&agent->tasks, &task->node);
+        note_starts(agent);
+    }
     task->state = state;
     task->agent = agent;
+}
+
+double coord_task_input_bytes(const struct coord_task *task)
+{
+    struct bytes inputs = task->task.inputs;
+    double size = 0;
+
+    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
+        size += (double)input.blob.size;
+    return size;
+}
+
+float coord_task_stated_s(const struct coord_task *task)
+{
+    return task->task.traits.cost_s > 0 ? MIN(task->task.traits.cost_s, SC_COST_MAX_S) : 0;
 }
 
 static float cost_of(const struct coord_task *task)
 {
     const struct coord_job *job = task->job;
-    struct bytes inputs = task->task.inputs;
-    float size = 0;
 
     /* Reordering gains nothing one at a time, and would hold back a long job's ordered output. */
     if (job->spec.max_running == 1 || (job->spec.keep_order && job->next_task < job->status.tasks))
         return 0;
-    if (task->task.traits.cost_s > 0)
-        return task->task.traits.cost_s;
-    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
-        size += (float)input.blob.size;
-    return size / GUESSED_BYTES_PER_S;
+    if (coord_task_stated_s(task) > 0)
+        return coord_task_stated_s(task);
+    return task->predicted_s > 0 ? task->predicted_s
+                                 : (float)coord_task_input_bytes(task) / GUESSED_BYTES_PER_S;
 }
 
 static void enter_planner(struct coord_task *task)
@@ -96,6 +130,15 @@ static void add_task(struct coord_job *job, struct bytes encoded)
     WIRE_DECODE(bytes_at(task->encoded, encoded.size), Task, &task->task);
     g_hash_table_insert(job->tasks, GSIZE_TO_POINTER(task->task.attempt.task), task);
     set_state(task, COORD_TASK_READY, NULL);
+    coord_cost_price(task);
+    enter_planner(task);
+}
+
+void coord_task_reorder(struct coord_task *task)
+{
+    if (task->state != COORD_TASK_READY || cost_of(task) == 0)
+        return;
+    coord_plan_event(task->job->pool, &(struct sc_event){SC_TASK_GONE, .task = task->slot});
     enter_planner(task);
 }
 

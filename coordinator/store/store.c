@@ -36,6 +36,10 @@ static const char *const migrations[] = {
     "CREATE INDEX result_by_place ON result (job, place);"
     "CREATE INDEX result_failed ON result (job, task) WHERE failed;"
 
+    /* `model` is the used part of a struct sc_cost_model. */
+    "CREATE TABLE program (user INTEGER NOT NULL REFERENCES user, key INTEGER NOT NULL,"
+    "  saved_unix_s REAL NOT NULL, model BLOB NOT NULL, PRIMARY KEY (user, key));"
+
     /* `content` is NULL for a large file, which is files/USER/HASH. */
     "CREATE TABLE file (user INTEGER NOT NULL REFERENCES user, hash BLOB NOT NULL, size INTEGER NOT NULL,"
     "  content BLOB, PRIMARY KEY (user, hash));"

@@ -123,6 +123,15 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
 void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *out_list);
 void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all);
 
+/* ---- programs.c */
+
+/* Past this, the program that a user ran longest ago is forgotten. */
+#define COORD_PROGRAMS_PER_USER 64
+
+/* Appends the program's cost model, if it has one. */
+void coord_store_get_program(struct coord_store *store, uint32_t user, uint64_t key, GString *out_model);
+void coord_store_set_program(struct coord_store *store, uint32_t user, uint64_t key, struct bytes model);
+
 /* ---- files.c */
 
 /* Notes that a job uses a file, whether or not it has arrived. */

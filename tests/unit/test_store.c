@@ -173,9 +173,28 @@ static void a_later_format_is_refused_untouched(void **state)
     assert_int_equal(base_sql_open("db", one, &sql, &why), -EPROTO);
 }
 
+static void a_user_keeps_only_the_latest_programs(void **state)
+{
+    struct coord_store *store = open_store(*state);
+    g_autoptr(GString) model = g_string_new(NULL);
+    struct coord_member user;
+
+    coord_store_admit_local(store, &(msg_Hello){.role = msg_ROLE_USER}, &user);
+    coord_store_begin(store);
+    for (uint64_t key = 0; key <= COORD_PROGRAMS_PER_USER; key++)
+        coord_store_set_program(store, user.user, key, bytes_of_text("model"));
+    coord_store_commit(store);
+    coord_store_get_program(store, user.user, 0, model);
+    coord_store_get_program(store, user.user + 1, 1, model);
+    assert_int_equal(model->len, 0);
+    coord_store_get_program(store, user.user, 1, model);
+    assert_string_equal(model->str, "model");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST_IN_FOLDER(a_user_keeps_only_the_latest_programs),
         TEST_IN_FOLDER(tasks_are_the_product_of_the_axes_less_the_finished),
         TEST_IN_FOLDER(only_a_tasks_first_result_counts),
         TEST_IN_FOLDER(ordered_delivery_waits_at_a_gap_until_the_job_ends),
