@@ -12,6 +12,7 @@ enum {
     OPTION_CORES,
     OPTION_MEM,
     OPTION_DISK,
+    OPTION_COST,
     OPTION_DETACH,
     OPTION_INTO
 };
@@ -40,6 +41,7 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"cores", required_argument, NULL, OPTION_CORES},
         {"mem", required_argument, NULL, OPTION_MEM},
         {"disk", required_argument, NULL, OPTION_DISK},
+        {"cost", required_argument, NULL, OPTION_COST},
         {"detach", no_argument, NULL, OPTION_DETACH},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -73,6 +75,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_DISK:
             request.shape.disk_bytes = size_or_die("--disk", optarg);
+            break;
+        case OPTION_COST:
+            request.cost_column = (uint32_t)base_number_or_die("--cost", optarg, 1, UINT16_MAX);
             break;
         case OPTION_DETACH:
             request.detach = true;
@@ -120,6 +125,7 @@ const struct disp_command disp_run = {
     "  --cores N           cores for each task (default 1)\n"
     "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
+    "  --cost N            value {N} is the task's cost in seconds (default: learned as tasks end)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
     "\n"
     "Ctrl-C cancels the job. A closed terminal or a lost connection only detaches it.\n"

@@ -1,5 +1,6 @@
 /* Puts a job's messages in order: Session, then Values and Inputs, then Grow; and again for more of stdin. */
 #include "base/log.h"
+#include "base/text.h"
 #include "dispatcher/submit/submit.h"
 
 #define FRAMES_MAX_BYTES GIB
@@ -16,6 +17,11 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
 
     *feed = (struct disp_feed){.all_at_once = request->detach, .frames = g_string_new(NULL)};
     disp_sources_init(&feed->sources, request->arguments + n_words, request->separator);
+    feed->cost_column = request->cost_column;
+    if (feed->cost_column > feed->sources.n_columns)
+        base_die(BASE_EXIT_USAGE,
+                 "--cost %u names a value that tasks lack: each has %u.\nAdd the costs with :::+.",
+                 feed->cost_column, feed->sources.n_columns);
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
@@ -23,9 +29,33 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
 }
 
+/* `column` counts from 1 within the axis. */
+static void add_cost(GString *traits, const struct disp_axis *axis, guint index, uint32_t column)
+{
+    struct bytes columns = disp_axis_value(axis, index), value = {0};
+
+    while (column--)
+        wire_payload_next(&columns, &value);
+
+    g_autofree char *text = bytes_to_text(value);
+    char *end;
+    double cost_s = g_ascii_strtod(g_strstrip(text), &end);
+    bool is_number = end > text && !*end;
+    if (!is_number)
+        cost_s = base_text_parse_duration(text);
+    if (!(cost_s > 0 || (is_number && cost_s == 0)) || cost_s > FLT_MAX)
+        base_die(BASE_EXIT_USAGE,
+                 "value %lu of the --cost column is \"%s\".\nA cost is a time, such as 90 or 15m.",
+                 axis->first + index + 1, text);
+    /* On the wire, 0 states nothing. */
+    WIRE_LIST_ADD(traits, Traits, &(msg_Traits){.cost_s = (float)MAX(cost_s, 1e-6)});
+}
+
 static void add_values(struct disp_feed *feed)
 {
     g_autoptr(GString) items = g_string_new(NULL);
+    g_autoptr(GString) traits = g_string_new(NULL);
+    uint32_t columns_before = 0;
     uint64_t tasks = 1;
 
     for (uint32_t number = 1; number <= feed->sources.n_axes; number++) {
@@ -36,11 +66,15 @@ static void add_values(struct disp_feed *feed)
 
         for (guint i = 0; i < axis->ends->len; i++) {
             wire_list_add(items, disp_axis_value(axis, i));
-            if (items->len >= WIRE_BATCH_BYTES || i == axis->ends->len - 1) {
-                wire_frame_add(feed->frames, WIRE_MESSAGE(values, number, bytes_of(items)));
+            if (feed->cost_column > columns_before && feed->cost_column <= columns_before + axis->n_columns)
+                add_cost(traits, axis, i, feed->cost_column - columns_before);
+            if (items->len + traits->len >= WIRE_BATCH_BYTES || i == axis->ends->len - 1) {
+                wire_frame_add(feed->frames, WIRE_MESSAGE(values, number, bytes_of(items), bytes_of(traits)));
                 g_string_truncate(items, 0);
+                g_string_truncate(traits, 0);
             }
         }
+        columns_before += axis->n_columns;
     }
 }
 

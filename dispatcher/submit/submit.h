@@ -9,6 +9,7 @@ struct disp_request {
     GPtrArray *inputs, *variables;
     char separator;
     uint32_t max_running;
+    uint32_t cost_column; /* from 1, or 0 */
     msg_Shape shape;
     bool keep_order, detach;
 };
@@ -122,6 +123,7 @@ struct disp_feed {
     struct disp_job job;
     GArray *names; /* NULL in place */
     struct disp_shipment shipment;
+    uint32_t cost_column; /* from 1, or 0 */
     bool all_at_once, started, ended;
     GString *frames;
 };
