@@ -19,11 +19,15 @@ static bool is_missing(const char *cell)
 static void refuse_grouped_digits(const struct base_table *table, size_t row, size_t column)
 {
     const char *cell = base_table_cell(table, row, column);
+    /* Points part thousands where commas are decimal; elsewhere they may part an address. */
+    const char *marks = table->separator == ';' ? "., '\xc2\xe2" : ", '\xc2\xe2";
+    const char *grouped = "^-?\\d{1,3}([.,'\\h\\x{2019}]\\d{3})+([.,]\\d+)?$";
 
-    if (strchr(cell, ',') && g_regex_match_simple("^-?\\d{1,3}(,\\d{3})+(\\.\\d+)?$", cell, 0, 0))
+    if (strpbrk(cell, marks) && g_ascii_isdigit(cell[cell[0] == '-']) && g_utf8_validate(cell, -1, NULL) &&
+        g_regex_match_simple(grouped, cell, 0, 0))
         base_table_die(table, row,
-                       "the comma in \"%s\" could mark thousands or decimals.\n"
-                       "Write %s without separators, and with a decimal point.",
+                       "\"%s\" seems to have thousands separators.\n"
+                       "Write %s without them, and with a decimal point.",
                        cell, base_table_name(table, column));
 }
 
@@ -133,7 +137,7 @@ struct disp_score disp_run_log_replay(struct disp_run_log *log, enum sc_cost_met
             continue;
         double ratio = (double)log->estimates[run].cost_s / real_s;
         errors[count++] = fabs(ratio - 1);
-        log_errors += fabs(logf((float)ratio));
+        log_errors += fabsf(logf((float)ratio));
         n_in_range += disp_run_is_in_range(log, run);
     }
     if (count == 0)
