@@ -126,7 +126,7 @@ void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t
 /* ---- programs.c */
 
 /* Past this, the program that a user ran longest ago is forgotten. */
-#define COORD_PROGRAMS_PER_USER 64
+#define COORD_PROGRAMS_PER_USER 32
 
 /* Appends the program's cost model, if it has one. */
 void coord_store_get_program(struct coord_store *store, uint32_t user, uint64_t key, GString *out_model);

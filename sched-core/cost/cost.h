@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #define SC_COST_VALUES 16
-#define SC_COST_SAMPLES 1024
+#define SC_COST_SAMPLES 4096
 #define SC_COST_AGENTS 64
 /* Two ways for each value to differ, and a sample's age. */
 #define SC_COST_TERMS (2 * SC_COST_VALUES + 1)

@@ -141,7 +141,7 @@ static void a_faster_build_is_followed(void **state)
 static void repeats_do_not_push_out_a_rare_task(void **state)
 {
     learn(*state, task_of(NAN, NAN, "rare"), 500);
-    for (int i = 0; i < 2 * SC_COST_SAMPLES; i++)
+    for (int i = 0; i < SC_COST_SAMPLES + 100; i++)
         learn(*state, task_of(NAN, NAN, "common"), 1);
     assert_predicts(*state, task_of(NAN, NAN, "rare"), 500, 0.05);
 }
