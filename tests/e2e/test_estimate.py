@@ -1,0 +1,118 @@
+"""Task costs: `fallow estimate` on logs, and what the coordinator learns from live jobs."""
+
+import contextlib
+import os
+import sqlite3
+from xml.etree import ElementTree
+
+import pytest
+from harness import User, wait_for
+
+SQUARES = b"n,seconds\n10,1\n20,4\n40,16\n400,\n"
+# Sleeps for (n / 10)^2 hundredths of a second.
+NAP = "ms=$(({} * {} / 10)); sleep ${ms}e-3; echo {}"
+
+
+@pytest.fixture
+def reader(programs, folder):
+    return User(programs, folder / "ann")
+
+
+def rows_of(reader, log, *options):
+    header, *lines = reader.out("estimate", "--log", "-", "--csv", *options, stdin=log).splitlines()
+    assert header == "predicted,low,high"
+    return [[float(cell) for cell in line.split(",") if cell] for line in lines]
+
+
+def test_each_row_is_predicted_from_those_before_it(reader):
+    rows = rows_of(reader, SQUARES)
+    assert rows[0] == [] and rows[1][0] == 1
+    predicted, low, high = rows[3]
+    assert predicted == pytest.approx(1600, rel=0.01) and low < predicted < high
+    assert rows_of(reader, SQUARES.replace(b"400,", b"400,7")) == rows
+    assert rows_of(reader, SQUARES, "--method", "knn")[3][0] < 16
+    assert "Run 4 should take 26m" in reader.out("estimate", "--log", "-", stdin=SQUARES)
+
+
+def test_a_log_from_a_spreadsheet_reads_like_a_clean_one(reader):
+    saved = "\ufeffMy runs\r\nSeconds;n\r\n1,0;10\r\n\r\n4s; 20\r\n16;40\r\nNA;400\r\n"
+    assert rows_of(reader, saved.encode()) == rows_of(reader, SQUARES)
+
+
+@pytest.mark.parametrize("log, message", [
+    (b"", "line 1: the file is empty"),
+    (b"n,time\n1,2\n", "no header that names seconds"),
+    (b"n,seconds\n1,2\n2,-3\n", "line 3: seconds is -3, which is negative"),
+    (b"n,seconds\n1,so\x1bon\n", 'line 2: seconds is "so\\x1bon"'),
+    (b'n,seconds\n"1,234",2\n', 'line 2: "1,234" seems to have thousands separators'),
+    (b"n;seconds\n1 234 567;2\n", "thousands separators"),
+])
+def test_a_bad_log_is_refused_with_its_line_and_cause(reader, log, message):
+    assert message in reader.err("estimate", "--log", "-", stdin=log, status=2)
+
+
+def test_a_logs_name_stays_text(reader):
+    name = "<b>&\x1b[31m.csv"
+    (reader.work / name).write_bytes(SQUARES)
+    assert "\x1b" not in reader.out("estimate", "--log", name, "--svg", "plot.svg")
+    assert "\x1b" not in reader.out("estimate", "--log", ".", "--score")
+    picture = ElementTree.parse(reader.work / "plot.svg")
+    assert len(picture.findall(".//{*}circle")) == 2
+    assert picture.find(".//{*}text").text == "<b>&\\x1b[31m.csv"
+
+
+def test_score_compares_all_methods_on_a_folder(reader):
+    (reader.work / "a.csv").write_bytes(SQUARES)
+    scores = {each["method"]: each["log_error"] for each in reader.json("estimate", "--log", ".", "--score")}
+    assert scores["law"] < scores["knn"] < scores["mean"]
+
+
+def test_real_logs_are_predicted_better_than_by_knn(reader):
+    if "FALLOW_RUNTIME_LOGS" not in os.environ:
+        pytest.skip("FALLOW_RUNTIME_LOGS names no folder of run-time logs")
+    scores = reader.json("estimate", "--log", os.environ["FALLOW_RUNTIME_LOGS"], "--score")
+    law, knn = ([each for each in scores if each["method"] == method] for method in ("law", "knn"))
+    assert sum(ours["log_error"] / theirs["log_error"] for ours, theirs in zip(law, knn)) / len(law) < 0.9
+    assert all(0.75 <= each["coverage"] <= 0.85 for each in law)
+
+
+@pytest.fixture
+def one_core(pool):
+    pool.add_agent("--cores", "1", personal_for="ann")
+    return pool.add_user("ann")
+
+
+def count_programs(pool):
+    with contextlib.closing(sqlite3.connect(pool.coordinator.state / "pool.db")) as database:
+        return database.execute("SELECT count(*) FROM program").fetchone()[0]
+
+
+def test_a_sweep_turns_to_its_heaviest_tasks_once_it_has_learned(one_core):
+    order = one_core.out("run", NAP, ":::", *map(str, range(20, 65, 5))).split()
+    assert order[-3:] == sorted(order[-3:], reverse=True)
+
+
+def test_a_live_sweep_is_remembered_across_jobs_and_restarts(pool, one_core):
+    one_core.call("run", NAP, ":::", "30", "45", "60", "90", "120")
+    wait_for(lambda: count_programs(pool) == 1)
+    pool.kill_and_restart(pool.coordinator)
+    job = one_core.detach(NAP, ":::", "500")
+    left_s = wait_for(lambda: one_core.json("status", job)["seconds_left"])
+    print(f"25 s of work: {left_s:.2f} s left")
+    assert left_s == pytest.approx(25, rel=0.2)
+    one_core.call("cancel", job)
+    assert one_core.out("run", NAP, ":::", "10", "30", "20").split() == ["30", "20", "10"]
+
+
+def test_stated_costs_set_the_order_and_the_time_left(one_core):
+    assert one_core.out("run", "--cost", "2", "echo {1}", ":::", *"abc", ":::+", "5", "1m", "9").split() == [*"bca"]
+    index = one_core.json("agents")[0]["index"]
+    job = one_core.detach("--cost", "1", "sleep", ":::", "1000", "3000")
+    assert wait_for(lambda: one_core.json("status", job)["seconds_left"]) == pytest.approx(4000 / index, rel=0.05)
+    one_core.call("cancel", job)
+
+
+def test_a_wrong_cost_column_is_refused(one_core):
+    assert "each has 1" in one_core.err("run", "--cost", "2", "echo", ":::", "1", status=2)
+    assert 'value 2 of the --cost column is "x"' in one_core.err("run", "--cost", "1", "echo", ":::", "1", "x",
+                                                                 status=2)
