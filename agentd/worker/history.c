@@ -252,10 +252,15 @@ msg_Forecast agent_history_forecast(const struct agent_history *history, GString
     sc_forecaster_observe(forecaster, slot + offset_at(time(NULL)) / SC_SLOT_S,
                           sc_value_of(history->recorder.load));
     sc_forecaster_outlook(forecaster, SC_WEEK_SLOTS, steps);
-    for (const struct sc_step *step = steps; step < steps + SC_WEEK_SLOTS; step++)
+    /* The steps follow the wall clock, which daylight saving may move within the week. */
+    for (int64_t i = 0, wall = 0; i < SC_WEEK_SLOTS; i++) {
+        int64_t wall_slot = slot + 1 + i + offset_at((slot + 1 + i) * SC_SLOT_S) / SC_SLOT_S;
+        wall = CLAMP(wall_slot - forecaster->history.end, wall, SC_WEEK_SLOTS - 1);
+        const struct sc_step *step = &steps[wall];
         bytes_append(storage, bytes_at((uint8_t[]){sc_value_of(step->load), sc_value_of(step->p_off),
                                                    sc_value_of(step->p_up)},
                                        3));
+    }
     return (msg_Forecast){(slot + 1) * SC_SLOT_S,
                           bytes_of(storage),
                           true,

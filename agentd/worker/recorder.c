@@ -6,6 +6,8 @@
 #define SLACK_S 2
 /* Less of a slot than this says nothing about it. */
 #define KNOWN_MIN_S 60
+/* A longer absence is unknown: it may be a wrong clock, and must not push the real past out. */
+#define ABSENCE_MAX_SLOTS (2 * SC_WEEK_SLOTS)
 
 static void enter(struct agent_recorder *recorder, int64_t slot)
 {
@@ -22,8 +24,9 @@ static void enter(struct agent_recorder *recorder, int64_t slot)
 
 static void pass_off(struct agent_recorder *recorder, int64_t from_unix_s, int64_t to_unix_s)
 {
-    for (int64_t slot = MAX(from_unix_s / SC_SLOT_S, to_unix_s / SC_SLOT_S - SC_HISTORY_SLOTS);
-         slot * SC_SLOT_S < to_unix_s; slot++) {
+    if ((to_unix_s - from_unix_s) / SC_SLOT_S > (int64_t)ABSENCE_MAX_SLOTS)
+        return;
+    for (int64_t slot = from_unix_s / SC_SLOT_S; slot * SC_SLOT_S < to_unix_s; slot++) {
         enter(recorder, slot);
         recorder->off_s++;
     }

@@ -91,6 +91,11 @@ static struct wishes parse_options(const struct disp_command *command, int argc,
     disp_command_operand(command, argc, argv, NULL);
     if (wishes.trace && (wishes.export || wishes.benchmark))
         base_die(BASE_EXIT_USAGE, "--export and --benchmark are for this machine.\nLeave out --trace.");
+    if ((wishes.csv && wishes.score) ||
+        ((wishes.csv || wishes.json) && (wishes.patterns || wishes.cost_s > 0)))
+        base_die(BASE_EXIT_USAGE,
+                 "--patterns and --cost print only text, and --score only text or --json.\nLeave out --%s.",
+                 wishes.csv ? "csv" : "json");
     if (wishes.at && !wishes.trace)
         base_die(BASE_EXIT_USAGE,
                  "--at goes with --trace.\n`fallow forecast --export` makes one of this machine.");
@@ -160,14 +165,15 @@ static void export(struct disp_slots slots)
 
 /* ---- The future */
 
-/* Over the seconds from `from_s` to `to_s` after the outlook's start; any before it count as its first slot.
+/* Over the seconds from `from_s` to `to_s` after the outlook's start; those before it are in the present
+ * slot.
  */
 static struct sc_step summarise(struct disp_outlook outlook, int64_t from_s, int64_t to_s)
 {
     double on_s = 0, load_s = 0, any_load_s = 0, length_s = (double)(to_s - from_s);
 
     for (int64_t at_s = from_s, next_s; at_s < to_s; at_s = next_s) {
-        int64_t slot = MAX(at_s, 0) / SC_SLOT_S;
+        int64_t slot = (at_s + SC_SLOT_S) / SC_SLOT_S - 1;
         struct sc_step step = outlook.steps[slot];
         next_s = MIN(to_s, (slot + 1) * SC_SLOT_S);
         on_s += (double)(next_s - at_s) * (1 - step.p_off);
@@ -176,7 +182,7 @@ static struct sc_step summarise(struct disp_outlook outlook, int64_t from_s, int
     }
     float p_off = (float)MAX(1 - on_s / length_s, 0);
     return (struct sc_step){(float)(on_s > 0 ? load_s / on_s : any_load_s / length_s), p_off,
-                            outlook.steps[MAX(to_s - 1, 0) / SC_SLOT_S].p_up};
+                            outlook.steps[(to_s - 1 + SC_SLOT_S) / SC_SLOT_S - 1].p_up};
 }
 
 static void print_rows(const struct wishes *wishes, struct disp_row now, struct disp_outlook outlook)
@@ -220,8 +226,11 @@ static void print_remarks(const struct wishes *wishes, const struct past *past,
     if (wishes->cost_s == 0)
         return;
 
-    bool ends = sc_outlook_run(outlook.steps, outlook.n_steps, past->index, (float)wishes->cost_s, &run);
-    g_autofree char *takes = base_text_duration(ends ? run.duration_s : 0);
+    /* As if it had started with the present slot, with that much more to do. */
+    float gone_s = (float)(past->now.unix_s + past->now.offset_s - (outlook.first_slot - 1) * SC_SLOT_S);
+    float cost_s = (float)wishes->cost_s + gone_s * past->index * (1 - outlook.steps[-1].load);
+    bool ends = sc_outlook_run(outlook.steps - 1, outlook.n_steps + 1, past->index, cost_s, &run);
+    g_autofree char *takes = base_text_duration(ends ? run.duration_s - gone_s : 0);
     if (ends)
         printf("A task that costs %s would take %s, with a %.0f%% chance that the machine goes off first.\n",
                cost, takes, 100 * run.p_failure);
@@ -234,15 +243,19 @@ static void forecast(const struct wishes *wishes, const struct past *past)
     g_autofree struct sc_forecaster *forecaster = g_new(struct sc_forecaster, 1);
     int64_t now_slot = (past->now.unix_s + past->now.offset_s) / SC_SLOT_S;
     int32_t n_steps = (int32_t)((wishes->horizon_s + SC_SLOT_S - 1) / SC_SLOT_S);
-    g_autofree struct sc_step *steps = g_new(struct sc_step, n_steps + 1);
+    g_autofree struct sc_step *steps = g_new(struct sc_step, n_steps + 2);
 
     sc_forecaster_init(forecaster, wishes->patterns ? SC_METHOD_PATTERNS : wishes->method);
     for (guint i = 0; i < past->slots.values->len; i++)
         sc_forecaster_observe(forecaster, past->slots.first + i, past->slots.values->data[i]);
     sc_forecaster_observe(forecaster, now_slot - 1, SC_UNKNOWN);
-    sc_forecaster_outlook(forecaster, n_steps + 1, steps);
+    sc_forecaster_outlook(forecaster, n_steps + 1, steps + 1);
 
-    struct disp_outlook outlook = {forecaster->history.end, n_steps, steps};
+    uint8_t latest = sc_history_latest(&forecaster->history);
+    steps[0] = latest == SC_OFF ? (struct sc_step){steps[1].load, 1, 0}
+                                : (struct sc_step){1 - sc_free_of(latest), 0, 1};
+
+    struct disp_outlook outlook = {forecaster->history.end, n_steps, steps + 1};
     if (wishes->svg)
         disp_picture_write_svg(outlook, wishes->svg);
     if (wishes->patterns && forecaster->patterns.patterns[0].n_days == 0) {

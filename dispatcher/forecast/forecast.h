@@ -30,7 +30,6 @@ struct disp_row {
     int64_t unix_s;
     int32_t offset_s; /* of the machine's wall clock */
     float load;       /* -1 for off */
-    uint32_t source_row;
 };
 
 struct disp_trace {
@@ -64,7 +63,7 @@ void disp_score_print(const char *path, bool json);
 struct disp_outlook {
     int64_t first_slot;
     int32_t n_steps;
-    const struct sc_step *steps;
+    const struct sc_step *steps; /* in a forecast, steps[-1] is the present */
 };
 
 void disp_picture_print(struct disp_outlook outlook);

@@ -10,7 +10,7 @@ struct parts {
     int numbers[MAX_NUMBERS], n_digits[MAX_NUMBERS], count;
     int month; /* from a name, or 0 */
     char meridiem;
-    bool dotted;
+    bool dotted, dashed;
 };
 
 static bool take_word(struct parts *parts, const char *word, size_t length, struct disp_moment *moment)
@@ -76,7 +76,8 @@ static bool split(const char *text, struct parts *parts, struct disp_moment *mom
         if (has_time && (*text == '.' || *text == ','))
             text += strspn(text + 1, G_CSET_DIGITS);
         parts->dotted |= *text == '.' && parts->count == 1;
-        has_time |= *text == ':';
+        parts->dashed |= *text == '-' && parts->count == 1;
+        has_time |= *text == ':' || (*text == 'T' && parts->count == 3);
         text += MAX(n_digits + n_letters, 1);
     }
     return true;
@@ -89,7 +90,8 @@ static int take_date(const struct parts *parts, enum disp_date_order order, stru
     bool year_first = parts->n_digits[0] == 4, day_first = parts->dotted || order == DISP_DAY_FIRST;
     int count = parts->month ? 2 : 3, year = numbers[year_first ? 0 : count - 1];
 
-    if (parts->count < count)
+    /* 27-01-04 could start or end with its year. */
+    if (parts->count < count || (parts->dashed && !parts->month && !year_first && parts->n_digits[2] != 4))
         return 0;
     if (!parts->month && !year_first && !parts->dotted && !order) {
         if (numbers[0] <= 12 && numbers[1] <= 12 && numbers[0] != numbers[1])
@@ -117,6 +119,16 @@ bool disp_moment_parse(const char *text, enum disp_date_order order, struct disp
         *out_moment = (struct disp_moment){unix_s >= 0 && unix_s < UNIX_MAX_S ? (int64_t)unix_s : 0,
                                            .has_offset = true};
         return unix_s >= 0 && unix_s < UNIX_MAX_S;
+    }
+
+    /* ISO 8601's basic form. */
+    if (strspn(text, G_CSET_DIGITS) == 8 && text[8] == 'T') {
+        g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
+        g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, utc);
+        int32_t offset_s = time ? (int32_t)(g_date_time_get_utc_offset(time) / G_USEC_PER_SEC) : 0;
+        *out_moment = (struct disp_moment){time ? g_date_time_to_unix(time) + offset_s : -1, offset_s,
+                                           strpbrk(text, "Z+-") != NULL};
+        return out_moment->wall_s >= 0;
     }
 
     int n_taken = split(text, &parts, &moment) ? take_date(&parts, order, &date) : 0;

@@ -50,13 +50,32 @@ static struct disp_row read_row(const struct base_table *table, size_t row, cons
                        "the load \"%s\" is not a number from 0 to 1.\n"
                        "Divide percentages by 100, and leave the load empty where the machine was off.",
                        load);
-    return (struct disp_row){moment.wall_s - moment.offset_s, moment.offset_s, (float)number, (uint32_t)row};
+    return (struct disp_row){moment.wall_s - moment.offset_s, moment.offset_s, (float)number};
 }
 
 static int by_time(const void *a, const void *b)
 {
     const struct disp_row *first = a, *second = b;
-    return (first->unix_s > second->unix_s) - (first->unix_s < second->unix_s);
+    return first->unix_s != second->unix_s
+               ? (first->unix_s > second->unix_s) - (first->unix_s < second->unix_s)
+               : (first->load > second->load) - (first->load < second->load);
+}
+
+/* Rows of one time become one: off if any is, and else their mean. */
+static void merge_repeats(struct disp_trace *trace)
+{
+    guint n_kept = 0, n_merged = 0;
+
+    for (guint i = 0; i < trace->rows->len; i++) {
+        struct disp_row row = *row_at(trace, i), *kept = row_at(trace, MAX(n_kept, 1) - 1);
+        if (n_kept == 0 || row.unix_s != kept->unix_s) {
+            *row_at(trace, n_kept++) = row;
+            n_merged = 1;
+        } else if (kept->load >= 0) {
+            kept->load += (row.load - kept->load) / (float)++n_merged;
+        }
+    }
+    g_array_set_size(trace->rows, n_kept);
 }
 
 struct disp_trace disp_trace_read(const char *path)
@@ -70,15 +89,17 @@ struct disp_trace disp_trace_read(const char *path)
     for (size_t row = 0; row < table->n_rows; row++)
         g_array_append_vals(trace.rows, (struct disp_row[]){read_row(table, row, columns, order)}, 1);
     g_array_sort(trace.rows, by_time);
+    merge_repeats(&trace);
     base_table_free(table);
     return trace;
 }
 
-static guint count_before(const struct disp_trace *trace, int64_t unix_s)
+static guint count_before(const struct disp_trace *trace, int64_t time_s, bool is_wall)
 {
     guint count = trace->rows->len;
 
-    while (count && row_at(trace, count - 1)->unix_s >= unix_s)
+    while (count &&
+           row_at(trace, count - 1)->unix_s + (is_wall ? row_at(trace, count - 1)->offset_s : 0) >= time_s)
         count--;
     return count;
 }
@@ -88,16 +109,18 @@ static int by_size(const void *a, const void *b)
     return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
 
+static int64_t gap_before_s(const struct disp_trace *trace, guint index)
+{
+    return row_at(trace, index)->unix_s - row_at(trace, index - 1)->unix_s;
+}
+
 /* The median gap among the first `count` rows. */
 static int64_t usual_step_s(const struct disp_trace *trace, guint count)
 {
     g_autoptr(GArray) gaps = g_array_new(FALSE, FALSE, sizeof(int64_t));
 
-    for (guint i = 1; i < count; i += 1 + count / 1000) {
-        int64_t gap_s = row_at(trace, i)->unix_s - row_at(trace, i - 1)->unix_s;
-        if (gap_s)
-            g_array_append_val(gaps, gap_s);
-    }
+    for (guint i = 1; i < count; i += 1 + count / 1000)
+        g_array_append_vals(gaps, (int64_t[]){gap_before_s(trace, i)}, 1);
     g_array_sort(gaps, by_size);
     return gaps->len ? MIN(g_array_index(gaps, int64_t, (gaps->len - 1) / 2), STEP_MAX_S) : SC_SLOT_S;
 }
@@ -105,7 +128,8 @@ static int64_t usual_step_s(const struct disp_trace *trace, guint count)
 struct disp_row disp_trace_locate(const struct disp_trace *trace, struct disp_moment moment)
 {
     int64_t unix_s = moment.wall_s - moment.offset_s;
-    int32_t offset_s = row_at(trace, MAX(count_before(trace, unix_s), 1) - 1)->offset_s;
+    int32_t offset_s =
+        row_at(trace, MAX(count_before(trace, unix_s + 1, !moment.has_offset), 1) - 1)->offset_s;
 
     return (struct disp_row){moment.has_offset ? unix_s : moment.wall_s - offset_s, offset_s};
 }
@@ -118,13 +142,23 @@ struct disp_row disp_trace_end(const struct disp_trace *trace)
     return end;
 }
 
+/* A row lasts for the usual step, or for that of the rows around it where they keep another. */
+static int64_t length_of_s(const struct disp_trace *trace, guint index, guint count, int64_t usual_s)
+{
+    int64_t gap_s = index + 1 < count ? gap_before_s(trace, index + 1) : usual_s;
+    bool is_regular = index > 0 && index + 2 < count && gap_before_s(trace, index) == gap_s &&
+                      gap_before_s(trace, index + 2) == gap_s;
+
+    return MIN(gap_s, is_regular ? STEP_MAX_S : usual_s);
+}
+
 struct tally {
     float on_s, off_s, load_s;
 };
 
 struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count)
 {
-    guint count = count_before(trace, until.unix_s);
+    guint count = count_before(trace, until.unix_s, false);
     int64_t step_s = usual_step_s(trace, count), until_wall_s = until.unix_s + until.offset_s;
     int64_t end = (until_wall_s + SC_SLOT_S - 1) / SC_SLOT_S;
     int64_t first = count ? (row_at(trace, 0)->unix_s + row_at(trace, 0)->offset_s) / SC_SLOT_S : end;
@@ -133,7 +167,8 @@ struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_r
 
     for (guint i = 0; i < count; i++) {
         const struct disp_row *row = row_at(trace, i);
-        int64_t from_s = row->unix_s + row->offset_s, to_s = MIN(from_s + step_s, until_wall_s);
+        int64_t from_s = row->unix_s + row->offset_s,
+                to_s = MIN(from_s + length_of_s(trace, i, count, step_s), until_wall_s);
         for (int64_t slot = MAX(from_s / SC_SLOT_S, slots.first); slot * SC_SLOT_S < to_s; slot++) {
             struct tally *tally = &tallies[slot - slots.first];
             float length_s = (float)MAX(MIN(to_s, (slot + 1) * SC_SLOT_S) - MAX(from_s, slot * SC_SLOT_S), 0);
@@ -141,10 +176,13 @@ struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_r
             tally->load_s += MAX(row->load, 0) * length_s;
         }
     }
+    /* Any outage counts for its whole slot, as in an agent; but the last slot is the present. */
+    if (count && row_at(trace, count - 1)->load >= 0)
+        tallies[end - slots.first - 1].off_s = 0;
     for (const struct tally *tally = tallies; tally < tallies + (end - slots.first); tally++) {
-        uint8_t value = tally->on_s > tally->off_s ? sc_value_of(tally->load_s / tally->on_s)
-                        : tally->off_s > 0         ? SC_OFF
-                                                   : SC_UNKNOWN;
+        uint8_t value = tally->off_s > 0  ? SC_OFF
+                        : tally->on_s > 0 ? sc_value_of(tally->load_s / tally->on_s)
+                                          : SC_UNKNOWN;
         g_byte_array_append(slots.values, &value, 1);
     }
     return slots;

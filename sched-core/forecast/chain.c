@@ -26,6 +26,11 @@ static const struct sc_odds prior = {
     {0.002F, 0.002F, 0.002F, 0.02F},
 };
 
+static int32_t state_of(uint8_t value, bool was_just_busy)
+{
+    return value == SC_OFF ? SC_DARK : value >= SC_FULL / 2 ? SC_BUSY : was_just_busy ? SC_LULL : SC_QUIET;
+}
+
 /* ---- Learning */
 
 struct step {
@@ -65,9 +70,9 @@ void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
 
     if (value == SC_UNKNOWN)
         return;
-    bool busy = value != SC_OFF && value >= SC_FULL / 2;
-    chains->lull_slots = busy ? SC_HOUR_SLOTS + 1 : chains->lull_slots - (chains->lull_slots > 0);
-    chains->state = value == SC_OFF ? SC_DARK : busy ? SC_BUSY : chains->lull_slots ? SC_LULL : SC_QUIET;
+    chains->lull_slots =
+        state_of(value, false) == SC_BUSY ? SC_HOUR_SLOTS + 1 : chains->lull_slots - (chains->lull_slots > 0);
+    chains->state = state_of(value, chains->lull_slots > 0);
     if (sc_history_back(history, 2) == SC_UNKNOWN)
         return;
 
@@ -112,11 +117,14 @@ static void estimate(const struct sc_use *use, float use_worth, const struct sc_
 
 void sc_walk_start(struct sc_walk *walk, const struct sc_chains *chains, const struct sc_history *history)
 {
+    int32_t state = sc_history_back(history, 1) == SC_UNKNOWN ? state_of(sc_history_latest(history), false)
+                                                              : chains->state;
+
     *walk = (struct sc_walk){.phase = sc_history_phase(history)};
     estimate(&chains->use.overall, PRIOR_WORTH, &chains->power.overall, PRIOR_WORTH, &prior, &walk->overall);
     for (int chain = 0; chain < SC_N_CHAINS; chain++) {
-        walk->all[chain][chains->state] = 1;
-        walk->up[chain][chains->state] = chains->state != SC_DARK;
+        walk->all[chain][state] = 1;
+        walk->up[chain][state] = state != SC_DARK;
     }
 }
 

@@ -14,9 +14,12 @@ void sc_history_add(struct sc_history *history, uint8_t value)
 
 uint8_t sc_history_latest(const struct sc_history *history)
 {
-    for (int32_t i = history->count; i-- > 0;)
-        if (history->values[i] != SC_UNKNOWN)
-            return history->values[i];
+    const int32_t strides[] = {1, SC_WEEK_SLOTS, SC_DAY_SLOTS, 1};
+
+    for (int way = 0; way < 4; way++)
+        for (int32_t back = 1; back <= (way ? history->count : SC_HOUR_SLOTS); back += strides[way])
+            if (sc_history_back(history, back) != SC_UNKNOWN)
+                return sc_history_back(history, back);
     return 0;
 }
 

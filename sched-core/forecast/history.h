@@ -49,7 +49,8 @@ static inline int32_t sc_history_phase(const struct sc_history *history)
 
 void sc_history_add(struct sc_history *history, uint8_t value);
 
-/* The latest known value, or an idle machine's if there is none. */
+/* The latest known value. If that is over an hour old: the one at this time of an earlier week, or else day.
+ * With none at all, an idle machine's. */
 uint8_t sc_history_latest(const struct sc_history *history);
 
 /* What came of `length` slots, from `back`: each is a mean over those that are known. */

@@ -54,7 +54,38 @@ def test_rows_after_the_moment_are_not_seen(embedded, method):
     assert forecast(embedded, clean(office()), *options) == forecast(embedded, clean(past), *options)
 
 
+def chances_up(user, text, *options):
+    return [row["p_up"] for row in json.loads(forecast(user, text, "--json", *options))]
+
+
+def test_the_rest_of_the_present_slot_is_like_the_present(embedded):
+    at = str(NOON + 5 * 3600 + 51 * 60)
+    chances = chances_up(embedded, clean(office()), "--at", at, "--horizon", "27m", "--step", "9m")
+    assert chances[0] == 1 and chances[2] < 0.1
+
+
+def test_an_old_outage_is_not_the_present(embedded):
+    assert chances_up(embedded, clean(office(20)), "--at", str(NOON), "--horizon", "1h")[0] > 0.9
+
+
+def test_a_short_daily_outage_ends_staying_up(embedded):
+    rows = ((moment, "" if 50400 <= moment % DAY < 50640 else 0) for moment in range(MONDAY, NOON, 60))
+    assert [round(chance) for chance in chances_up(embedded, clean(rows), "--horizon", "2h")] == [1, 0]
+
+
+def test_a_trace_may_change_its_step(embedded):
+    moments = [*range(MONDAY, MONDAY + DAY, 60), *range(MONDAY + DAY, MONDAY + 21 * DAY, 3600)]
+    assert "from 20d" in forecast(embedded, clean((moment, 0) for moment in moments))
+
+
+def test_a_wall_time_before_the_clocks_change_has_the_old_offset(embedded):
+    rows = [("2027-10-31T01:00+02:00", 0), ("2027-10-31T02:00+02:00", 0), ("2027-10-31T02:00+01:00", "")]
+    assert json.loads(forecast(embedded, clean(rows), "--at", "2027-10-31T01:30", "--json"))[0]["time"] == 1824939000
+
+
 SAVED = {
+    "doubled": lambda rows: clean(rows + rows),
+    "basic": lambda rows: clean((spelled(moment, "%Y%m%dT%H%M%SZ"), load) for moment, load in rows),
     "shuffled": lambda rows: clean(random.Random(1).sample(rows, len(rows))),
     "titled": lambda rows: "\ufeffRoom 12\r\n\r\n" + clean(rows).upper().replace("\n", "\r\n") + ",\r\n",
     "iso": lambda rows: clean((spelled(moment, "%Y-%m-%dT%H:%M:%SZ"), load) for moment, load in rows),
@@ -74,6 +105,7 @@ def test_a_trace_as_people_save_it_reads_like_a_clean_one(embedded, way):
     ("time,load\n1800000000,0.5\n1800000600,35\n", ["line 3", "from 0 to 1"]),
     ("time,load\n01/02/2027 10:00,0.5\n", ["line 2", "ambiguous"]),
     ("time,load\nnoon,0.5\n", ["line 2", "not a time"]),
+    ("time,load\n27-01-04 09:00,0.5\n", ["line 2", "2027-01-31"]),
     ("", ["empty"]),
 ])
 def test_a_bad_trace_names_the_line_and_the_cause(embedded, text, words):

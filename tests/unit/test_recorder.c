@@ -70,10 +70,18 @@ static void a_long_absence_is_an_outage_and_a_restart_is_not(void **state)
     assert_string_equal(seen, "??0?????????????");
 }
 
+static void a_clock_that_is_months_ahead_invents_no_outage(void **state)
+{
+    start(FIRST_SLOT, FIRST_SLOT - SC_HISTORY_SLOTS);
+    pass(10, 0);
+    assert_string_equal(seen, "0???????????????");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_change_of_load_is_filtered_into_slots),
+        cmocka_unit_test(a_clock_that_is_months_ahead_invents_no_outage),
         cmocka_unit_test(a_suspend_is_an_outage),
         cmocka_unit_test(a_step_of_the_clock_is_no_outage),
         cmocka_unit_test(a_long_absence_is_an_outage_and_a_restart_is_not),
