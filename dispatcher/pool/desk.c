@@ -10,6 +10,8 @@
 #include "wire/net/socket.h"
 
 #define ANSWER_TIMEOUT_S 10
+/* It runs at idle priority, which gets little of a busy machine. */
+#define BENCHMARK_TIMEOUT_S 120
 
 GArray *disp_desk_connect(void)
 {
@@ -29,9 +31,11 @@ bool disp_desk_ask(int fd, const msg_Message *question, GString *storage, msg_Me
 {
     pb_size_t answer_tag =
         question->which_body == msg_Message_owner_request_tag ? msg_Message_desk_tag : question->which_body;
+    bool is_benchmark = question->which_body == msg_Message_history_tag && question->history.benchmark;
+    struct timeval timeout = {is_benchmark ? BENCHMARK_TIMEOUT_S : ANSWER_TIMEOUT_S};
 
     signal(SIGPIPE, SIG_IGN);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ANSWER_TIMEOUT_S}, sizeof(struct timeval));
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     if (wire_frame_write(fd, question) == 0 && wire_frame_read(fd, storage, out_reply) == 0 &&
         out_reply->which_body == answer_tag)
         return true;
