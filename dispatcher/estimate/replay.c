@@ -31,6 +31,27 @@ static void refuse_grouped_digits(const struct base_table *table, size_t row, si
                        cell, base_table_name(table, column));
 }
 
+/* A spreadsheet's last row may sum up the others. Its label is no category if no other row has it. */
+static void refuse_summary(const struct base_table *table)
+{
+    static const char *const labels[] = {"total", "totals", "total:", "grand total", "sum", "average", NULL};
+    size_t last = table->n_rows - 1;
+
+    for (size_t column = 0; last > 0 && column < table->n_columns; column++) {
+        const char *cell = base_table_cell(table, last, column);
+        g_autofree char *lower = g_ascii_strdown(cell, -1);
+        bool is_label = g_strv_contains(labels, lower);
+
+        for (size_t row = 0; is_label && row < last; row++)
+            is_label = strcmp(cell, base_table_cell(table, row, column)) != 0;
+        if (is_label)
+            base_table_die(table, last,
+                           "\"%s\" looks like a summary of the runs above.\nRemove the row, or if it is a "
+                           "run, rename that value.",
+                           cell);
+    }
+}
+
 static float read_seconds(const struct base_table *table, size_t row, size_t column)
 {
     const char *cell = base_table_cell(table, row, column);
@@ -95,6 +116,7 @@ struct disp_run_log *disp_run_log_read(const char *path)
     *log = (struct disp_run_log){base_text_printable(bytes_of_text(name)), n_runs,
                                  g_new0(struct sc_cost_task, n_runs), g_new0(float, n_runs),
                                  g_new0(struct sc_estimate, n_runs)};
+    refuse_summary(table);
     if (table->n_columns - 1 > SC_COST_VALUES)
         base_log("%s has %zu parameters, and only the first %d are used.\nPut those that matter first.", path,
                  table->n_columns - 1, SC_COST_VALUES);

@@ -45,6 +45,7 @@ def test_a_log_from_a_spreadsheet_reads_like_a_clean_one(reader):
     (b"n,seconds\n1,2\n2,-3\n", "line 3: seconds is -3, which is negative"),
     (b"n,seconds\n1,so\x1bon\n", 'line 2: seconds is "so\\x1bon"'),
     (b'n,seconds\n"1,234",2\n', 'line 2: "1,234" seems to have thousands separators'),
+    (b"n,seconds\n1,2\n2,4\nTotal,6\n", 'line 4: "Total" looks like a summary'),
     (b"n;seconds\n1 234 567;2\n", "thousands separators"),
 ])
 def test_a_bad_log_is_refused_with_its_line_and_cause(reader, log, message):
