@@ -2,6 +2,7 @@
 #include "agentd/worker/worker.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/queue.h"
 
 /* A result waits this long to travel with others, unless the queue is running low. */
 #define REPORT_DELAY_MS 25
@@ -13,11 +14,7 @@ static struct agent_attempt *find_attempt(const struct agent_worker *worker, con
 
 static void move_to(struct agent_attempt *attempt, GQueue *queue)
 {
-    if (attempt->queue)
-        g_queue_unlink(attempt->queue, &attempt->node);
-    if (queue)
-        g_queue_push_tail_link(queue, &attempt->node);
-    attempt->queue = queue;
+    base_queue_move(&attempt->node, &attempt->queue, queue);
 }
 
 static void free_attempt(void *memory)

@@ -5,6 +5,7 @@
 
 #include "base/auto.h"
 #include "base/files.h"
+#include "base/queue.h"
 #include "wire/files/hash.h"
 #include "wire/files/window.h"
 
@@ -147,11 +148,7 @@ static void on_finished(struct wire_work *work)
 
 static void move_to(struct fetch *fetch, GQueue *queue)
 {
-    if (fetch->queue)
-        g_queue_unlink(fetch->queue, &fetch->node);
-    if (queue)
-        g_queue_push_tail_link(queue, &fetch->node);
-    fetch->queue = queue;
+    base_queue_move(&fetch->node, &fetch->queue, queue);
 }
 
 /* Notes a first error, and finishes the fetch once nothing of it is under way. */
