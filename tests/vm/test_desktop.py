@@ -6,13 +6,25 @@ import time
 import pytest
 from desktop import MANAGER, output_of, service, session, spinner
 from harness import is_running
-from test_kernel import SLICE, field, guest_share, start_guests, wait_quietly_for
+from test_kernel import CGROUPS, SLICE, field, guest_share, start_guests, wait_quietly_for
 
 MIB = 1 << 20
 
 
 def holding(size_mib):
     return f"import time; memory = b'x' * {size_mib * MIB}; time.sleep(900)"
+
+
+def growing(size_mib):
+    """Slowly: an owner who takes the whole reserve between two of the agent's looks has guests evicted at once."""
+    return (f"import time; memory = [time.sleep(0.1) or b'x' * {5 * MIB} for _ in range({size_mib // 5})]; "
+            "time.sleep(900)")
+
+
+def held_bytes(unit):
+    """With swap: while the guest is being pushed out, the kernel may swap some of the owner's pages too."""
+    cgroup = CGROUPS / "user.slice" / unit
+    return sum(int((cgroup / name).read_text()) for name in ("memory.current", "memory.swap.current"))
 
 
 def reason(user):
@@ -42,10 +54,9 @@ def test_guests_are_reclaimed_and_then_evicted_when_the_owner_needs_the_memory(s
     wait_quietly_for(lambda: field(SLICE / "memory.stat", "anon") > 600 * MIB, "the guest's memory")
     swapped = field(SLICE / "memory.stat", "pgsteal")
 
-    with service("--slice=user.slice", "python3", "-c", holding(1000)) as owner:
+    with service("--slice=user.slice", "python3", "-c", growing(1000)) as owner:
         wait_quietly_for(lambda: reason(shared) == "short_of_memory", "the eviction")
-        wait_quietly_for(lambda: int(output_of("systemctl", "show", "--value", "-p", "MemoryCurrent", owner)) >
-                         950 * MIB, "the owner's memory")
+        wait_quietly_for(lambda: held_bytes(owner) > 1000 * MIB, "the owner's memory")
         assert field(SLICE / "memory.stat", "pgsteal") > swapped
     assert shared.json("status", job)["failed"] == 0
 
