@@ -13,7 +13,7 @@ target_link_libraries(fallow-agentd PRIVATE agent_recorder base_sql probe sched_
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell
   cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c cell/process.c cell/pulse.c
-  cell/scratch.c cell/tree.c)
+  cell/scratch.c cell/stopwatch.c cell/tree.c)
 target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
 
 install(TARGETS fallow-agentd fallow-cell)

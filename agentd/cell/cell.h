@@ -3,6 +3,8 @@
  * it. */
 #pragma once
 
+#include <sys/resource.h>
+
 #include "agentd/agent.h"
 #include "base/files.h"
 
@@ -38,9 +40,16 @@ struct cell_folder {
     bool spent; /* a lent file is gone, and only a new cell can have it without a copy */
 };
 
+struct cell_stopwatch {
+    unsigned cores, n_wanted; /* that the task may use, and that it wanted at the last look */
+    int64_t start_mono_ns, look_mono_ns, due_mono_ns;
+    double wanting_s, wanted_core_s, cpu_s;
+};
+
 struct cell_runner {
     int signal_fd;
     int pipes[3][2]; /* stdout's, stderr's, and for a shell line's failed stages */
+    unsigned cores;
     bool is_shell;
     bool gentle;                       /* guests get SIGTERM before SIGKILL */
     char *program_name, *program_path; /* the last one looked up */
@@ -111,7 +120,24 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
 
 void cell_pulse_follow(void);
 
+/* ---- stopwatch.c */
+
+void cell_stopwatch_start(struct cell_stopwatch *watch, unsigned cores);
+
+/* Looks at the task if that is due. Returns the milliseconds until the next look. */
+int cell_stopwatch_tend(struct cell_stopwatch *watch);
+
+/* Of a process that has been reaped. */
+void cell_stopwatch_add_usage(struct cell_stopwatch *watch, const struct rusage *usage);
+
+/* Sets the result's times. */
+void cell_stopwatch_stop(struct cell_stopwatch *watch, msg_Result *result);
+
 /* ---- tree.c */
 
 /* Sends every descendant the signal, unless it is 0. Returns their number, and their CPU time in ticks. */
 unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks);
+
+/* How many of the descendants' threads run or wait for a core, up to `most`. 0 on a kernel without
+ * CONFIG_PROC_CHILDREN. */
+unsigned cell_tree_count_runnable(unsigned most);

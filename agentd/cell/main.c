@@ -54,6 +54,7 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
 
     launcher->job = *job;
     launcher->runner.is_shell = job->spec.kind == msg_TASK_SHELL;
+    launcher->runner.cores = job->spec.shape.cores;
     launcher->words = wire_list_to_strings(job->spec.words);
     environ = wire_list_to_strings(job->spec.environment);
     umask(job->spec.umask & 0777);

@@ -37,7 +37,7 @@ enum {
 struct run {
     pid_t pid; /* 0 once the command itself has ended */
     int status;
-    int64_t start_mono_ns;
+    struct cell_stopwatch watch;
     uint64_t ticks;
     int n_idle_looks;
     int64_t next_look_mono_ns;
@@ -75,10 +75,12 @@ void cell_runner_init(struct cell_runner *runner, bool gentle)
 /* Returns whether any descendant is left. */
 static bool reap(struct run *run)
 {
+    struct rusage usage;
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
+        cell_stopwatch_add_usage(&run->watch, &usage);
         if (pid == run->pid) {
             run->pid = 0;
             run->status = status;
@@ -225,10 +227,14 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
 
     for (bool alive = true; alive;) {
         bool holds_up = output->batch.size || output->frames->len;
-        if (holds_up && base_mono_ns() - run->start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
+        if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
+        int patience_ms = holds_up                             ? BATCH_PATIENCE_MS
+                          : run->pid && cell_lower_autogroup() ? INT_MAX
+                                                               : LOOK_MS;
+        int look_ms = cell_stopwatch_tend(&run->watch);
         /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
-        poll(fds, N_POLLED, holds_up ? BATCH_PATIENCE_MS : run->pid && cell_lower_autogroup() ? -1 : LOOK_MS);
+        poll(fds, N_POLLED, MIN(patience_ms, look_ms));
         if (fds[POLL_WORKER].revents)
             quit(runner, run);
         for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)
@@ -264,9 +270,10 @@ static void mind_stages(const struct cell_runner *runner, struct run *run, struc
 
 msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output)
 {
-    struct run run = {.start_mono_ns = base_mono_ns()};
-    int error = start(runner, argv, &run.pid);
+    struct run run = {0};
 
+    cell_stopwatch_start(&run.watch, runner->cores);
+    int error = start(runner, argv, &run.pid);
     if (error < 0) {
         g_autofree char *name = base_text_printable(bytes_of_text(argv[0] ? argv[0] : ""));
         cell_output_say(output, "cannot run \"%s\": %s.", name,
@@ -277,9 +284,11 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
     follow(runner, &run, output);
     if (runner->is_shell)
         mind_stages(runner, &run, output);
-    return (msg_Result){
+
+    msg_Result result = {
         .outcome = WIFSIGNALED(run.status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
         .status = (uint32_t)(WIFSIGNALED(run.status) ? WTERMSIG(run.status) : WEXITSTATUS(run.status)),
-        .run_s = (float)base_seconds_since(run.start_mono_ns),
     };
+    cell_stopwatch_stop(&run.watch, &result);
+    return result;
 }

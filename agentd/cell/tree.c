@@ -7,6 +7,9 @@
 #include "agentd/cell/cell.h"
 #include "base/auto.h"
 
+/* Of a task with more threads or processes than this, the rest count as asleep. */
+#define CENSUS_MAX 256
+
 /* Fields of /proc/PID/stat, counted from the one after the name. */
 enum {
     STAT_PARENT = 1,
@@ -64,4 +67,48 @@ unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
         }
     }
     return known - 1;
+}
+
+/* ---- Who wants a core. This is asked often, so it follows the kernel's lists of children and reads nothing
+ * of other processes. */
+
+struct census {
+    pid_t pids[CENSUS_MAX];
+    unsigned n_pids, n_threads, n_runnable;
+};
+
+static void add_children(struct census *census, int dir_fd, const char *thread)
+{
+    g_autofree char *path = g_strconcat(thread, "/children", NULL), *list = base_read_text(dir_fd, path);
+    char *next = list;
+
+    for (pid_t pid; census->n_pids < CENSUS_MAX && (pid = (pid_t)strtol(next, &next, 10)) > 0;)
+        census->pids[census->n_pids++] = pid;
+}
+
+static bool is_runnable(int dir_fd, const char *thread)
+{
+    g_autofree char *path = g_strconcat(thread, "/stat", NULL), *stat = base_read_text(dir_fd, path);
+    const char *name_end = strrchr(stat, ')');
+
+    return name_end && g_str_has_prefix(name_end, ") R");
+}
+
+unsigned cell_tree_count_runnable(unsigned most)
+{
+    struct census census = {0};
+
+    add_children(&census, AT_FDCWD, "/proc/thread-self");
+    for (unsigned i = 0; i < census.n_pids; i++) {
+        g_autofree char *path = g_strdup_printf("/proc/%d/task", census.pids[i]);
+        g_autoptr(DIR) threads = base_dir_open(AT_FDCWD, path);
+
+        for (const char *thread; threads && (thread = base_dir_next(threads));) {
+            census.n_runnable += is_runnable(dirfd(threads), thread);
+            if (census.n_runnable == most || ++census.n_threads == CENSUS_MAX)
+                return census.n_runnable;
+            add_children(&census, dirfd(threads), thread);
+        }
+    }
+    return census.n_runnable;
 }

@@ -168,7 +168,7 @@ static void take_finished(struct coord_agent *agent, struct coord_task *task, co
         coord_agent_release(task->agent, &task->task.attempt);
     task->task.attempt = result->attempt;
     if (!wire_result_failed(result))
-        coord_cost_learn(task, agent, result->run_s);
+        coord_cost_learn(task, agent, wire_result_alone_s(result));
     coord_task_end(task, result->run_s);
     if (result->has_stored)
         collect(agent, result);

@@ -79,6 +79,12 @@ static inline bool wire_payload_next(struct bytes *payload, struct bytes *out_va
     return true;
 }
 
+/* The run time without the waits for a core. */
+static inline float wire_result_alone_s(const msg_Result *result)
+{
+    return result->alone_s > 0 && result->alone_s < result->run_s ? result->alone_s : result->run_s;
+}
+
 static inline bool wire_result_failed(const msg_Result *result)
 {
     return result->outcome != msg_OUTCOME_EXITED || result->status != 0;
