@@ -55,10 +55,17 @@ static bool is_brief(const struct coord_job *job)
            job->costs.timed_s < BRIEF_S * (double)job->costs.n_timed;
 }
 
+static struct sc_cost_agent benchmark_of(const struct coord_agent *agent)
+{
+    const msg_Speed *speed = &agent->facts.speed;
+    return (struct sc_cost_agent){
+        agent->who.id, agent->facts.index, {speed->integer, speed->floating, speed->memory}};
+}
+
 static float speed_of(const struct coord_job *job, const struct coord_agent *agent)
 {
-    return model_of(job) ? sc_cost_speed(model_of(job), agent->who.id, agent->facts.index)
-                         : agent->facts.index;
+    struct sc_cost_agent benchmark = benchmark_of(agent);
+    return model_of(job) ? sc_cost_speed(model_of(job), &benchmark) : benchmark.index;
 }
 
 static void set_value(struct sc_cost_task *values, size_t place, struct bytes value)
@@ -166,7 +173,8 @@ void coord_cost_learn(const struct coord_task *task, const struct coord_agent *a
         return;
 
     struct sc_cost_task values = values_of(task);
-    sc_cost_learn_run(model, &values, agent->who.id, agent->facts.index, run_s);
+    struct sc_cost_agent benchmark = benchmark_of(agent);
+    sc_cost_learn_run(model, &values, &benchmark, run_s);
     spend(job->pool);
     coord_program_changed(costs->program);
     /* After each of the first few results, and then whenever they have grown by a quarter. */

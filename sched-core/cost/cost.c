@@ -6,7 +6,7 @@
 #include "sched-core/cost/neighbours.h"
 
 /* Raise it when the model's layout or meaning changes. */
-#define FORMAT 1
+#define FORMAT 2
 
 #define MISS_RATE 0.2F
 /* Taken for the first task's error, since nothing was predicted for it. */

@@ -11,7 +11,9 @@
 
 #define SC_COST_VALUES 16
 #define SC_COST_SAMPLES 4096
-#define SC_COST_AGENTS 64
+#define SC_COST_AGENTS 256
+/* Integer, floating point and memory. */
+#define SC_WORK_KINDS 3
 /* Two ways for each value to differ, and a sample's age. */
 #define SC_COST_TERMS (2 * SC_COST_VALUES + 1)
 
@@ -55,10 +57,23 @@ struct sc_cost_sample {
     uint32_t serial;
 };
 
+/* What an agent's benchmark says. The index is positive; a speed that is not counts as the index. */
+struct sc_cost_agent {
+    uint32_t id;
+    float index, speeds[SC_WORK_KINDS];
+};
+
 /* How one agent's tasks have compared with their predictions. */
 struct sc_cost_pace {
-    uint32_t agent, serial;
-    float log_ratio, weight;
+    uint32_t agent;
+    float log_speed, weight;                    /* by its tasks */
+    float log_index, log_speeds[SC_WORK_KINDS]; /* by its benchmark */
+};
+
+/* How an agent's lead, log(speed / index), follows its speed at each kind of work. */
+struct sc_cost_mix {
+    float slopes[SC_WORK_KINDS];
+    float mean_lead, mean_log_speeds[SC_WORK_KINDS]; /* of the paces */
 };
 
 struct sc_cost_model {
@@ -67,6 +82,7 @@ struct sc_cost_model {
     float log_weights[SC_COST_TERMS], gradient_squares[SC_COST_TERMS];
     float trust;     /* in a law that fits badly, from 0 to 1 */
     float log_width; /* of ranges, over what the neighbours suggest */
+    struct sc_cost_mix mix;
     struct sc_cost_pace paces[SC_COST_AGENTS];
     struct sc_cost_sample samples[SC_COST_SAMPLES];
 };
@@ -81,13 +97,13 @@ struct sc_estimate sc_cost_predict(const struct sc_cost_model *model, const stru
 /* Returns what was predicted for the task just before. */
 struct sc_estimate sc_cost_learn(struct sc_cost_model *model, const struct sc_cost_task *task, float cost_s);
 
-/* Learns from a task that took run_s on an agent of that index, and corrects the agent's speed. Of more than
- * SC_COST_AGENTS agents, the one that was heard of longest ago is forgotten. */
-void sc_cost_learn_run(struct sc_cost_model *model, const struct sc_cost_task *task, uint32_t agent,
-                       float index, float run_s);
+/* Learns from a task that took run_s on that agent, and corrects every agent's speed. Agents whose ids differ
+ * by a multiple of SC_COST_AGENTS share a place, which the latest takes. */
+void sc_cost_learn_run(struct sc_cost_model *model, const struct sc_cost_task *task,
+                       const struct sc_cost_agent *agent, float run_s);
 
-/* The agent's index, corrected for this program. */
-float sc_cost_speed(const struct sc_cost_model *model, uint32_t agent, float index);
+/* The agent's index, corrected for this program, even if it has never run it. Takes constant time. */
+float sc_cost_speed(const struct sc_cost_model *model, const struct sc_cost_agent *agent);
 
 /* How many of the model's first bytes are in use, and so worth storing. */
 size_t sc_cost_bytes(const struct sc_cost_model *model);

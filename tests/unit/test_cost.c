@@ -172,18 +172,75 @@ static void extreme_values_give_finite_ordered_estimates(void **state)
     }
 }
 
+static void run_on(struct fixture *fixture, const struct sc_cost_agent *agent, double speed)
+{
+    double n = 30 * noise(fixture, 1);
+    struct sc_cost_task task = task_of(n, NAN, NULL);
+
+    sc_cost_learn_run(&fixture->model, &task, agent, (float)(n / speed * noise(fixture, 0.03)));
+}
+
 static void real_tasks_correct_an_agents_index(void **state)
 {
+    const struct sc_cost_agent slow = {1, 1}, fast = {2, 1}, stranger = {2 + SC_COST_AGENTS, 1.5F, {NAN, -1}};
     struct fixture *fixture = *state;
 
-    for (uint32_t i = 0; i < 300; i++) {
-        double n = 30 * noise(fixture, 1);
-        struct sc_cost_task task = task_of(n, NAN, NULL);
-        sc_cost_learn_run(&fixture->model, &task, 1 + i % 2, 1, (float)(i % 2 ? n / 2 : n));
+    for (int i = 0; i < 150; i++) {
+        run_on(fixture, &slow, 1);
+        run_on(fixture, &fast, 2);
     }
-    assert_float_equal((sc_cost_speed(&fixture->model, 2, 1) / sc_cost_speed(&fixture->model, 1, 1)), 2,
+    assert_float_equal((sc_cost_speed(&fixture->model, &fast) / sc_cost_speed(&fixture->model, &slow)), 2,
                        0.15);
-    assert_float_equal(sc_cost_speed(&fixture->model, 3, 1.5F), 1.5, 0);
+    assert_float_equal(sc_cost_speed(&fixture->model, &stranger), 1.5, 0);
+}
+
+static struct sc_cost_agent random_agent(struct fixture *fixture, uint32_t id)
+{
+    struct sc_cost_agent agent = {id, 1};
+    double age = noise(fixture, 0.4);
+
+    for (size_t kind = 0; kind < SC_WORK_KINDS; kind++) {
+        agent.speeds[kind] = (float)(age * noise(fixture, 0.5));
+        agent.index *= cbrtf(agent.speeds[kind]);
+    }
+    return agent;
+}
+
+/* `shares` are of the time on the reference core. What they leave is spent asleep. */
+static double true_speed(const struct sc_cost_agent *agent, const double *shares)
+{
+    double time = 1;
+
+    for (size_t kind = 0; kind < SC_WORK_KINDS; kind++)
+        time += shares[kind] * (1 / agent->speeds[kind] - 1);
+    return 1 / time;
+}
+
+static void a_programs_mix_tells_the_speed_of_an_agent_that_never_ran_it(void **state)
+{
+    static const double mixes[][SC_WORK_KINDS] = {{1, 0, 0}, {0, 0, 1}, {0, 0.7, 0.3}, {0, 0, 0}};
+    struct fixture *fixture = *state;
+
+    for (size_t mix = 0; mix < G_N_ELEMENTS(mixes); mix++) {
+        struct sc_cost_agent known[8];
+        double by_index = 0, by_mix = 0;
+
+        sc_cost_init(&fixture->model, SC_COST_LAW);
+        for (uint32_t id = 0; id < 8; id++)
+            known[id] = random_agent(fixture, id);
+        for (int i = 0; i < 160; i++)
+            run_on(fixture, &known[i % 8], true_speed(&known[i % 8], mixes[mix]));
+        for (int i = 0; i < 100; i++) {
+            struct sc_cost_agent a = random_agent(fixture, 8), b = random_agent(fixture, 9);
+            double ratio = true_speed(&a, mixes[mix]) / true_speed(&b, mixes[mix]);
+            by_index += fabs(log(a.index / b.index / ratio)) / 100;
+            by_mix +=
+                fabs(log(sc_cost_speed(&fixture->model, &a) / sc_cost_speed(&fixture->model, &b) / ratio)) /
+                100;
+        }
+        print_message("mix %zu: error %.3f, and %.3f by index\n", mix, by_mix, by_index);
+        assert_true(by_mix < by_index / 2);
+    }
 }
 
 static void a_stored_model_comes_back_and_a_cut_one_does_not(void **state)
@@ -217,6 +274,7 @@ int main(void)
         TEST(knn_stays_among_what_it_has_seen),
         TEST(extreme_values_give_finite_ordered_estimates),
         TEST(real_tasks_correct_an_agents_index),
+        TEST(a_programs_mix_tells_the_speed_of_an_agent_that_never_ran_it),
         TEST(a_stored_model_comes_back_and_a_cut_one_does_not),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
