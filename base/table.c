@@ -10,6 +10,7 @@
 
 #define SEPARATORS ",;\t|"
 #define HEADER_WITHIN_BYTES (64 * KIB)
+#define RULE_MIN_LENGTH 3
 #define NUMBER_MAX_LENGTH 63
 
 struct reader {
@@ -17,7 +18,6 @@ struct reader {
     const char *const *required;
     unsigned line;
     guint row_start; /* in `cells` */
-    bool row_has_text;
 };
 
 static int find_name(char *const *names, size_t count, const char *name)
@@ -35,7 +35,6 @@ static void on_cell(void *text, size_t size, void *context)
     g_ptr_array_add(reader->table->cells,
                     size ? g_strstrip(g_string_chunk_insert_len(reader->table->storage, text, (gssize)size))
                          : "");
-    reader->row_has_text |= size > 0;
 }
 
 static bool is_header(const struct reader *reader)
@@ -48,6 +47,26 @@ static bool is_header(const struct reader *reader)
     return true;
 }
 
+/* A Markdown fence, a rule, a comment, or the header again, as where files were joined. */
+static bool is_decoration(const struct reader *reader)
+{
+    const GPtrArray *cells = reader->table->cells;
+    char *const *names = (char *const *)cells->pdata, *const *row = names + reader->row_start;
+    size_t count = cells->len - reader->row_start, longest = 0;
+    bool is_rule = true, is_repeat = count == reader->table->n_columns;
+
+    if (count == 0 || g_str_has_prefix(row[0], "```") || g_str_has_prefix(row[0], "~~~") ||
+        g_str_has_prefix(row[0], "# "))
+        return true;
+    for (size_t i = 0; i < count && (is_rule || is_repeat); i++) {
+        size_t length = strspn(row[i], "-=:+ ");
+        longest = MAX(longest, length);
+        is_rule = is_rule && !row[i][length];
+        is_repeat = is_repeat && g_ascii_strcasecmp(row[i], names[i]) == 0;
+    }
+    return is_repeat || (is_rule && longest >= RULE_MIN_LENGTH);
+}
+
 static void on_row(int end, void *context)
 {
     struct reader *reader = context;
@@ -58,11 +77,10 @@ static void on_row(int end, void *context)
         g_ptr_array_set_size(cells, (int)cells->len - 1);
     if (!table->n_columns && is_header(reader))
         table->n_columns = cells->len;
-    else if (table->n_columns && reader->row_has_text)
+    else if (table->n_columns && !is_decoration(reader))
         table->n_rows++;
     else
         g_ptr_array_set_size(cells, (int)reader->row_start);
-    reader->row_has_text = false;
     if (cells->len == reader->row_start)
         return;
 
@@ -182,6 +200,5 @@ void base_table_die(const struct base_table *table, size_t row, const char *form
     va_start(arguments, format);
     char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    base_die(BASE_EXIT_USAGE, "%s, line %u: %s", table->path, g_array_index(table->lines, unsigned, row + 1),
-             message);
+    base_die(BASE_EXIT_USAGE, "%s, line %u: %s", table->path, base_table_line(table, row), message);
 }

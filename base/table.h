@@ -1,5 +1,6 @@
 /* A CSV file as people save it: with commas, semicolons, tabs or bars, any line ends, a byte-order mark,
- * empty rows, and a title above the header. Input that cannot be read ends the process with a message. */
+ * empty rows, a title above the header, the header again, "# " comments, and Markdown's fences and rules.
+ * Input that cannot be read ends the process with a message. */
 #pragma once
 
 #include "base/bytes.h"
@@ -30,6 +31,11 @@ static inline const char *base_table_name(const struct base_table *table, size_t
 static inline const char *base_table_cell(const struct base_table *table, size_t row, size_t column)
 {
     return table->cells->pdata[(row + 1) * table->n_columns + column];
+}
+
+static inline unsigned base_table_line(const struct base_table *table, size_t row)
+{
+    return g_array_index(table->lines, unsigned, row + 1);
 }
 
 /* A finite number, with a decimal point or comma; "40%" is 0.4. False for anything else, and for "1,234",

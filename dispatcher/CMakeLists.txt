@@ -5,7 +5,7 @@ add_executable(fallow
   main.c progress.c session.c
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
-  commands/estimate.c estimate/replay.c estimate/scatter.c
+  commands/estimate.c estimate/log.c estimate/replay.c estimate/scatter.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire)

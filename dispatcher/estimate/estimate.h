@@ -4,8 +4,6 @@
 #include "base/bytes.h"
 #include "sched-core/cost/cost.h"
 
-/* ---- replay.c */
-
 struct disp_run_log {
     char *name; /* printable */
     size_t n_runs;
@@ -22,8 +20,12 @@ struct disp_score {
     double coverage;     /* the share of real times within their range */
 };
 
+/* ---- log.c */
+
 struct disp_run_log *disp_run_log_read(const char *path);
 void disp_run_log_free(struct disp_run_log *log);
+
+/* ---- replay.c */
 
 struct disp_score disp_run_log_replay(struct disp_run_log *log, enum sc_cost_method method);
 

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import sqlite3
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from harness import User, wait_for
+from harness import ROOT, User, wait_for
 
 SQUARES = b"n,seconds\n10,1\n20,4\n40,16\n400,\n"
+LOGS = Path(os.environ.get("FALLOW_RUNTIME_LOGS", ROOT.parent / "shared" / "data" / "runtimes"))
 # Sleeps for (n / 10)^2 hundredths of a second.
 NAP = "ms=$(({} * {} / 10)); sleep ${ms}e-3; echo {}"
 
@@ -39,6 +41,35 @@ def test_a_log_from_a_spreadsheet_reads_like_a_clean_one(reader):
     assert rows_of(reader, saved.encode()) == rows_of(reader, SQUARES)
 
 
+@pytest.mark.parametrize("log", [
+    *(SQUARES.replace(b"\n", b"\n" + units + b"\n", 1) for units in (b"-,-", b"MB,", b"items,s", b"1,[sec]", b",(s)")),
+    b"```csv\n" + SQUARES + b"```\n",
+    b"~~~\n" + SQUARES + b"~~~\n",
+    b"| n | seconds |\n|--:|:--|\n| 10 | 1 |\n| 20 | 4 |\n| 40 | 16 |\n| 400 | |\n",
+    b" n  | seconds\n----+--------\n 10 | 1\n 20 | 4\n 40 | 16\n400 |\n",
+    SQUARES.replace(b"40,16", b"n,seconds\n40,16"),
+    SQUARES.replace(b"40,16", b"# rebuilt, with -O2, on Monday\n40,16"),
+])
+def test_what_only_dresses_a_table_is_no_run(reader, log):
+    assert rows_of(reader, log) == rows_of(reader, SQUARES)
+
+
+@pytest.mark.parametrize("log", [
+    b"name,seconds\nnew,\nold,2\nnewer,\n",
+    b"name,n,seconds\nold,,\nold,1,2\nold,,\n",
+    b"n,seconds\n1,\n2,2\nNA,NA\n",
+    b"seconds\nNA\n2\n-\n",
+])
+def test_a_run_that_says_little_is_still_a_run(reader, log):
+    assert [row[:1] for row in rows_of(reader, log)] == [[], [], [2]]
+
+
+def test_a_word_among_numbers_is_mentioned(reader):
+    said = reader.err("estimate", "--log", "-", stdin=SQUARES.replace(b"20,", b"ca. \x1b20,"))
+    assert 'line 3: n is "ca. \\x1b20" among numbers' in said
+    assert reader.err("estimate", "--log", "-", stdin=SQUARES) == ""
+
+
 @pytest.mark.parametrize("log, message", [
     (b"", "line 1: the file is empty"),
     (b"n,time\n1,2\n", "no header that names seconds"),
@@ -46,6 +77,8 @@ def test_a_log_from_a_spreadsheet_reads_like_a_clean_one(reader):
     (b"n,seconds\n1,so\x1bon\n", 'line 2: seconds is "so\\x1bon"'),
     (b'n,seconds\n"1,234",2\n', 'line 2: "1,234" seems to have thousands separators'),
     (b"n,seconds\n1,2\n2,4\nTotal,6\n", 'line 4: "Total" looks like a summary'),
+    (b"n,seconds\nitems,ms\n1,2\n", 'line 2: seconds is "ms"'),
+    (b"name,n,seconds\na,1,2\nExported on Monday\n", 'line 3: "Exported on Monday" looks like a remark'),
     (b"n;seconds\n1 234 567;2\n", "thousands separators"),
 ])
 def test_a_bad_log_is_refused_with_its_line_and_cause(reader, log, message):
@@ -68,10 +101,9 @@ def test_score_compares_all_methods_on_a_folder(reader):
     assert scores["law"] < scores["knn"] < scores["mean"]
 
 
+@pytest.mark.skipif(not LOGS.exists(), reason="the real run-time logs are absent")
 def test_real_logs_are_predicted_better_than_by_knn(reader):
-    if "FALLOW_RUNTIME_LOGS" not in os.environ:
-        pytest.skip("FALLOW_RUNTIME_LOGS names no folder of run-time logs")
-    scores = reader.json("estimate", "--log", os.environ["FALLOW_RUNTIME_LOGS"], "--score")
+    scores = reader.json("estimate", "--log", LOGS.resolve(), "--score")
     law, knn = ([each for each in scores if each["method"] == method] for method in ("law", "knn"))
     assert sum(ours["log_error"] / theirs["log_error"] for ours, theirs in zip(law, knn)) / len(law) < 0.9
     assert all(0.75 <= each["coverage"] <= 0.85 for each in law)
