@@ -14,13 +14,14 @@
 #define LEAST_WIDTH 0.002F
 #define LOG_WIDTH_LIMIT 3.0F
 #define TRUST_RATE 0.02F
+#define PULL_RATE 0.01F
 /* With this many equal tasks kept, the oldest of them is the least loss. */
 #define MANY_EQUALS 12
 
 /* A prediction, in logarithms. */
 struct guess {
     float middle, below, above;
-    float by_trust; /* the derivative of `middle` */
+    float by_trust, by_pull; /* the derivatives of `middle` */
     struct sc_neighbours neighbours;
 };
 
@@ -109,12 +110,17 @@ static void guess_by_law(const struct sc_cost_model *model, const struct sc_cost
         each->vote += followed * each->shift;
         out->by_trust += each->share * (1 - sure) * each->shift;
     }
+    float nearest_vote = neighbours->of[0].vote;
     sort_by_vote(neighbours);
     out->middle = mean_vote(neighbours, 0.35F, 0.65F);
 
     float unseen = 0.7F * past_error(neighbours) + 0.3F * law.doubt;
     out->below = unseen + 0.6F * (out->middle - mean_vote(neighbours, 0.05F, 0.15F));
     out->above = unseen + 0.6F * (mean_vote(neighbours, 0.85F, 0.95F) - out->middle);
+
+    /* Where run times drift, the latest equal task knows more than its share of a median can say. */
+    out->by_pull = nearest_vote - out->middle;
+    out->middle += model->pull * out->by_pull;
 }
 
 static void guess_by_knn(const struct sc_cost_model *model, const struct sc_cost_task *task,
@@ -194,6 +200,12 @@ static void learn_width(struct sc_cost_model *model, bool missed)
         clamp(model->log_width + rate * ((float)missed - MISS_RATE), -LOG_WIDTH_LIMIT, LOG_WIDTH_LIMIT);
 }
 
+/* One step down the gradient of |error|, for a setting from 0 to 1. */
+static void learn_share(float *share, float rate, float derivative, float error)
+{
+    *share = clamp(*share - rate * clamp(error > 0 ? derivative : -derivative, -1, 1), 0, 1);
+}
+
 struct sc_estimate sc_cost_learn(struct sc_cost_model *model, const struct sc_cost_task *task, float cost_s)
 {
     struct guess guess;
@@ -205,8 +217,8 @@ struct sc_estimate sc_cost_learn(struct sc_cost_model *model, const struct sc_co
         learn_width(model, held_s < estimate.low_s || held_s > estimate.high_s);
     if (model->n_samples && model->method == SC_COST_LAW) {
         sc_neighbours_learn(model, task, &guess.neighbours, log_cost);
-        float gradient = clamp(error > 0 ? guess.by_trust : -guess.by_trust, -1, 1);
-        model->trust = clamp(model->trust - TRUST_RATE * gradient, 0, 1);
+        learn_share(&model->trust, TRUST_RATE, guess.by_trust, error);
+        learn_share(&model->pull, PULL_RATE, guess.by_pull, error);
     }
     for (uint32_t place = model->n_values; place < SC_COST_VALUES; place++)
         if (task->kinds[place] != SC_VALUE_MISSING)

@@ -81,6 +81,7 @@ struct sc_cost_model {
     uint32_t n_learned, n_samples, n_values;
     float log_weights[SC_COST_TERMS], gradient_squares[SC_COST_TERMS];
     float trust;     /* in a law that fits badly, from 0 to 1 */
+    float pull;      /* of the nearest task on a prediction, from 0 to 1 */
     float log_width; /* of ranges, over what the neighbours suggest */
     struct sc_cost_mix mix;
     struct sc_cost_pace paces[SC_COST_AGENTS];

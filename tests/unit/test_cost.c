@@ -138,6 +138,20 @@ static void a_faster_build_is_followed(void **state)
     assert_predicts(*state, task_of(3, NAN, NULL), 6, 0.1);
 }
 
+/* Each run keeps 60% of the last one's luck. Knowing that, one would be off by a quarter on average. */
+static void drifting_run_times_are_followed(void **state)
+{
+    double cost_s = 1, errors = 0;
+
+    for (int i = 0; i < 3000; i++) {
+        cost_s = pow(cost_s, 0.6) * noise(*state, 0.5);
+        double predicted_s = learn(*state, task_of(1, NAN, NULL), cost_s).cost_s;
+        errors += i < 1000 ? 0 : fabs(log(predicted_s / cost_s));
+    }
+    print_message("mean error %.3f\n", errors / 2000);
+    assert_true(errors / 2000 < 0.26);
+}
+
 static void repeats_do_not_push_out_a_rare_task(void **state)
 {
     learn(*state, task_of(NAN, NAN, "rare"), 500);
@@ -270,6 +284,7 @@ int main(void)
         TEST(each_category_has_its_own_law),
         TEST(the_range_holds_four_runs_in_five),
         TEST(a_faster_build_is_followed),
+        TEST(drifting_run_times_are_followed),
         TEST(repeats_do_not_push_out_a_rare_task),
         TEST(knn_stays_among_what_it_has_seen),
         TEST(extreme_values_give_finite_ordered_estimates),
