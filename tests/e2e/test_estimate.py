@@ -1,8 +1,10 @@
 """Task costs: `fallow estimate` on logs, and what the coordinator learns from live jobs."""
 
 import contextlib
+import math
 import os
 import sqlite3
+import struct
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -118,6 +120,42 @@ def one_core(pool):
 def count_programs(pool):
     with contextlib.closing(sqlite3.connect(pool.coordinator.state / "pool.db")) as database:
         return database.execute("SELECT count(*) FROM program").fetchone()[0]
+
+
+def last_cost_s(pool):
+    """A stored model ends with its latest sample's log cost, error and serial."""
+    with contextlib.closing(sqlite3.connect(pool.coordinator.state / "pool.db")) as database:
+        model, = wait_for(lambda: database.execute("SELECT model FROM program").fetchone())
+    return math.exp(struct.unpack("ffI", model[-12:])[0])
+
+
+SPIN = """
+import sys, threading, time, zlib
+block = bytes(1 << 22)
+def spin():
+    while time.process_time() < 0.5:
+        zlib.crc32(block)
+for _ in range(int(sys.argv[1])):
+    threading.Thread(target=spin).start()
+"""
+
+
+@pytest.mark.parametrize("line, cores, alone_s", [
+    ("/usr/bin/python3 spin.py 1 {} | cat", 1, 0.5),
+    ("/usr/bin/python3 spin.py 3 {}", 1, 0.5),
+    ("/usr/bin/python3 spin.py 3 {}", 3, 0.5 / 3),
+    ("sleep 2; : {}", 1, 2),
+])
+def test_a_task_is_not_charged_for_sharing_its_core(pool, line, cores, alone_s):
+    """Four tasks at once on one processor: those that compute take two seconds."""
+    one_processor = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    pool.add_agent("--cores", str(4 * cores), personal_for="ann", prefix=one_processor)
+    ann = pool.add_user("ann")
+    (ann.work / "spin.py").write_text(SPIN)
+    ann.call("run", "--cores", str(cores), line, ":::", *"abcd")
+    ratio = last_cost_s(pool) / ann.json("agents")[0]["index"] / alone_s
+    print(f"costed at {ratio:.2f} of its time alone")
+    assert 0.5 < ratio < (2.5 if alone_s < 2 else math.inf)
 
 
 def test_a_sweep_turns_to_its_heaviest_tasks_once_it_has_learned(one_core):
