@@ -4,7 +4,7 @@
 #include "coordinator/queue/queue.h"
 #include "wire/files/hash.h"
 
-/* In memory, at up to 370 KiB each. A job that finds no room has no model. */
+/* In memory, at up to 375 KiB each. A job that finds no room has no model. */
 #define MAX_PROGRAMS 128
 /* A crash forgets this much learning. The second delay keeps the write out of the way of a job's end. */
 #define SAVE_BUSY_MS 30000
