@@ -13,6 +13,8 @@
 #define RULE_MIN_LENGTH 3
 #define NUMBER_MAX_LENGTH 63
 
+const char base_table_filler[] = "";
+
 struct reader {
     struct base_table *table;
     const char *const *required;
@@ -72,6 +74,7 @@ static void on_row(int end, void *context)
     struct reader *reader = context;
     struct base_table *table = reader->table;
     GPtrArray *cells = table->cells;
+    guint written_end = cells->len;
 
     while (cells->len > reader->row_start && !*(const char *)cells->pdata[cells->len - 1])
         g_ptr_array_set_size(cells, (int)cells->len - 1);
@@ -90,7 +93,7 @@ static void on_row(int end, void *context)
                        "it has %u cells, and the header %zu.\nQuote a value that holds a \"%c\".",
                        cells->len - reader->row_start, table->n_columns, table->separator);
     while (cells->len - reader->row_start < table->n_columns)
-        g_ptr_array_add(cells, "");
+        g_ptr_array_add(cells, cells->len < written_end ? "" : (char *)base_table_filler);
     reader->row_start = cells->len;
 }
 

@@ -38,6 +38,14 @@ static inline unsigned base_table_line(const struct base_table *table, size_t ro
     return g_array_index(table->lines, unsigned, row + 1);
 }
 
+extern const char base_table_filler[];
+
+/* False if the row ended before this cell, which then reads as empty. */
+static inline bool base_table_has_cell(const struct base_table *table, size_t row, size_t column)
+{
+    return base_table_cell(table, row, column) != base_table_filler;
+}
+
 /* A finite number, with a decimal point or comma; "40%" is 0.4. False for anything else, and for "1,234",
  * which could be either of two, unless commas are known to be decimal because semicolons part the cells. */
 bool base_table_number(const struct base_table *table, const char *text, double *out_number);

@@ -17,11 +17,12 @@ struct disp_moment {
 
 enum disp_date_order {
     DISP_DAY_FIRST = 1,
-    DISP_MONTH_FIRST = 2
+    DISP_MONTH_FIRST = 2,
+    DISP_SECONDS = 3 /* 20270101 is no date either, but a count of seconds */
 };
 
-/* Reads Unix seconds, ISO 8601, or a date as spreadsheets write it. `order` decides 01/02/2027; with 0, such
- * a date is not read. */
+/* Reads Unix seconds (or milli-, micro- or nanoseconds), ISO 8601, or a date as spreadsheets write it.
+ * `order` decides 01/02/2027; with 0, such a date is not read. */
 bool disp_moment_parse(const char *text, enum disp_date_order order, struct disp_moment *out_moment);
 
 /* ---- trace.c */

@@ -5,6 +5,7 @@
 
 #define MAX_NUMBERS 6
 #define UNIX_MAX_S 1e11
+#define N_UNIX_UNITS 4
 
 struct parts {
     int numbers[MAX_NUMBERS], n_digits[MAX_NUMBERS], count;
@@ -107,31 +108,49 @@ static int take_date(const struct parts *parts, enum disp_date_order order, stru
                : 0;
 }
 
+/* Puts the separators into 20270131, 202701311800 or 20270131T180000Z. NULL for any other kind of text. */
+static char *spell_out(const char *text)
+{
+    size_t n_digits = strspn(text, G_CSET_DIGITS);
+
+    if ((n_digits != 8 && n_digits != 12 && n_digits != 14) ||
+        (!g_str_has_prefix(text, "19") && !g_str_has_prefix(text, "20")))
+        return NULL;
+
+    const char *clock = text + 8 + strspn(text + 8, "T _-");
+    GString *spelled = g_string_new(NULL);
+    g_string_printf(spelled, "%.4s-%.2s-%.2sT", text, text + 4, text + 6);
+    for (; strspn(clock, G_CSET_DIGITS) >= 4; clock += 2)
+        g_string_append_c(g_string_append_len(spelled, clock, 2), ':');
+    return g_string_free(g_string_append(spelled, clock), FALSE);
+}
+
+/* Each finer unit starts where the one before would be thousands of years ahead. */
+static bool take_unix_time(double count, struct disp_moment *out_moment)
+{
+    for (int unit = 1; unit < N_UNIX_UNITS && count >= UNIX_MAX_S; unit++)
+        count /= 1000;
+    if (!(count >= 0 && count < UNIX_MAX_S))
+        return false;
+    *out_moment = (struct disp_moment){(int64_t)count, .has_offset = true};
+    return true;
+}
+
 bool disp_moment_parse(const char *text, enum disp_date_order order, struct disp_moment *out_moment)
 {
+    g_autofree char *spelled = order == DISP_SECONDS ? NULL : spell_out(text);
     struct disp_moment moment = {0};
     struct parts parts = {0};
     struct tm date = {0};
     char *end;
-    double unix_s = g_ascii_strtod(text, &end);
+    double count = g_ascii_strtod(text, &end);
 
-    if (end > text && !*end) {
-        *out_moment = (struct disp_moment){unix_s >= 0 && unix_s < UNIX_MAX_S ? (int64_t)unix_s : 0,
-                                           .has_offset = true};
-        return unix_s >= 0 && unix_s < UNIX_MAX_S;
-    }
+    if (!spelled && end > text && !*end)
+        return take_unix_time(count, out_moment);
 
-    /* ISO 8601's basic form. */
-    if (strspn(text, G_CSET_DIGITS) == 8 && text[8] == 'T') {
-        g_autoptr(GTimeZone) utc = g_time_zone_new_utc();
-        g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text, utc);
-        int32_t offset_s = time ? (int32_t)(g_date_time_get_utc_offset(time) / G_USEC_PER_SEC) : 0;
-        *out_moment = (struct disp_moment){time ? g_date_time_to_unix(time) + offset_s : -1, offset_s,
-                                           strpbrk(text, "Z+-") != NULL};
-        return out_moment->wall_s >= 0;
-    }
-
-    int n_taken = split(text, &parts, &moment) ? take_date(&parts, order, &date) : 0;
+    int n_taken = split(spelled ? spelled : text, &parts, &moment)
+                      ? take_date(&parts, order == DISP_SECONDS ? 0 : order, &date)
+                      : 0;
     const int *clock = parts.numbers + n_taken;
     if (!n_taken || parts.count - n_taken > 3 || clock[0] > (parts.meridiem ? 12 : 24) || clock[1] > 59 ||
         clock[2] > 60)

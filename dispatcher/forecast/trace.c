@@ -5,25 +5,79 @@
 
 /* A row stands for the trace's usual step, but never for longer than this. */
 #define STEP_MAX_S 86400
+/* The years 1982 to 2064, as a spreadsheet numbers their days. */
+#define SHEET_DAY_MIN 30000
+#define SHEET_DAY_MAX 60000
 
 static struct disp_row *row_at(const struct disp_trace *trace, guint index)
 {
     return &g_array_index(trace->rows, struct disp_row, index);
 }
 
-/* The order that the file's own dates prove, or 0. */
+/* A row may end before its load because it was saved without its empty cells, and is then off, or because it
+ * was cut short. The first is believed of a file that has several such rows and writes no empty load. */
+static void settle_short_rows(struct base_table *table, const int columns[2])
+{
+    size_t last_column = (size_t)MAX(columns[0], columns[1]), n_short = 0, n_empty = 0, first_short = 0;
+
+    for (size_t row = 0; row < table->n_rows; row++) {
+        if (base_table_has_cell(table, row, last_column))
+            n_empty += !*base_table_cell(table, row, (size_t)columns[1]);
+        else if (n_short++ == 0)
+            first_short = row;
+    }
+    if (n_short == 0 || (n_short > 1 && n_empty == 0))
+        return;
+    if (first_short == 0 || first_short + 1 < table->n_rows)
+        base_table_die(
+            table, first_short,
+            "the row ends before its %s.\n"
+            "Write an empty load, with its \"%c\", where the machine was off; else delete the row.",
+            base_table_name(table, last_column), table->separator);
+    base_log("%s, line %u: the last row is cut short, and is left out.", table->path,
+             g_array_index(table->lines, unsigned, table->n_rows));
+    table->n_rows--;
+}
+
+/* Two things that a spreadsheet makes of times would pass for Unix seconds. */
+static void refuse_mangled_times(const struct base_table *table, size_t column)
+{
+    bool are_days = true, has_fraction = false;
+
+    for (size_t row = 0; row < table->n_rows; row++) {
+        const char *text = base_table_cell(table, row, column);
+        double number;
+        if (row && strcasestr(text, "e+") && strcmp(text, base_table_cell(table, row - 1, column)) == 0)
+            base_table_die(table, row,
+                           "the time \"%s\" has been rounded.\nSave the column with all its digits.", text);
+        are_days = are_days && base_table_number(table, text, &number) && number >= SHEET_DAY_MIN &&
+                   number < SHEET_DAY_MAX;
+        has_fraction |= are_days && number > (int)number;
+    }
+    if (are_days && has_fraction)
+        base_table_die(table, 0,
+                       "the time \"%s\" looks like a spreadsheet's count of days.\n"
+                       "Format the column as 2027-01-31 18:00, and save it again.",
+                       base_table_cell(table, 0, column));
+}
+
+/* The order that the file's own dates prove, or 0. A clock that counts from 0 passes 20270101 in its eighth
+ * month. */
 static enum disp_date_order find_date_order(const struct base_table *table, size_t column)
 {
     struct disp_moment moment;
 
     for (size_t row = 0; row < table->n_rows; row++) {
         const char *text = base_table_cell(table, row, column);
+        size_t n_digits = strspn(text, G_CSET_DIGITS);
+        if (n_digits && n_digits < 8 && !text[n_digits])
+            return DISP_SECONDS;
         if (!strpbrk(text, "/-"))
             continue;
         bool day_first = disp_moment_parse(text, DISP_DAY_FIRST, &moment);
         if (day_first != disp_moment_parse(text, DISP_MONTH_FIRST, &moment))
             return day_first ? DISP_DAY_FIRST : DISP_MONTH_FIRST;
-        if (strspn(text, G_CSET_DIGITS) == 4)
+        if (n_digits == 4)
             break;
     }
     return 0;
@@ -82,6 +136,10 @@ struct disp_trace disp_trace_read(const char *path)
 {
     struct base_table *table = base_table_read(path, (const char *[]){"time", "load", NULL});
     const int columns[] = {base_table_column(table, "time"), base_table_column(table, "load")};
+
+    settle_short_rows(table, columns);
+    refuse_mangled_times(table, (size_t)columns[0]);
+
     enum disp_date_order order = find_date_order(table, (size_t)columns[0]);
     struct disp_trace trace = {
         g_array_sized_new(FALSE, FALSE, sizeof(struct disp_row), (guint)table->n_rows)};

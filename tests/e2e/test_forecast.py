@@ -86,6 +86,12 @@ def test_a_wall_time_before_the_clocks_change_has_the_old_offset(embedded):
 SAVED = {
     "doubled": lambda rows: clean(rows + rows),
     "basic": lambda rows: clean((spelled(moment, "%Y%m%dT%H%M%SZ"), load) for moment, load in rows),
+    "digits": lambda rows: clean((spelled(moment, "%Y%m%d%H%M"), load) for moment, load in rows),
+    "digits and seconds": lambda rows: clean((spelled(moment, "%Y%m%d%H%M%S"), load) for moment, load in rows),
+    "digits and clock": lambda rows: clean((spelled(moment, "%Y%m%d %H:%M"), load) for moment, load in rows),
+    "milliseconds": lambda rows: clean((moment * 10**3, load) for moment, load in rows),
+    "nanoseconds": lambda rows: clean((moment * 10**9, load) for moment, load in rows),
+    "without empty cells": lambda rows: clean(rows).replace(",\n", "\n"),
     "shuffled": lambda rows: clean(random.Random(1).sample(rows, len(rows))),
     "titled": lambda rows: "\ufeffRoom 12\r\n\r\n" + clean(rows).upper().replace("\n", "\r\n") + ",\r\n",
     "iso": lambda rows: clean((spelled(moment, "%Y-%m-%dT%H:%M:%SZ"), load) for moment, load in rows),
@@ -101,7 +107,30 @@ def test_a_trace_as_people_save_it_reads_like_a_clean_one(embedded, way):
     assert forecast(embedded, SAVED[way](list(office())), "--csv") == forecast(embedded, clean(office()), "--csv")
 
 
+@pytest.mark.parametrize("rest", ["18016", "1801612800"])
+def test_a_last_row_that_is_cut_short_is_left_out(embedded, rest):
+    rows = [row for row in office() if row[0] < NOON]
+    whole = forecast(embedded, clean(rows), "--csv")
+    assert forecast(embedded, clean(rows) + rest, "--csv") == whole
+    message = embedded.err("forecast", "--trace", "trace.csv", status=0)
+    assert f"line {len(rows) + 2}: the last row is cut short" in message
+
+
+@pytest.mark.parametrize("times, end", [
+    ([20270102, 20270103], MONDAY),
+    ([0, 20270101, 20270102, 20270103], 20270104),
+])
+def test_eight_digits_are_a_date_unless_the_clock_counts_from_zero(embedded, times, end):
+    assert json.loads(forecast(embedded, clean((each, 0) for each in times), "--json"))[0]["time"] == end
+
+
 @pytest.mark.parametrize("text, words", [
+    ("time,load\n1800000000,0.5\n1800000600\n1800001200,0.5\n", ["line 3", "ends before its load"]),
+    ("time,load\n1800000000,\n1800000600\n1800001200\n", ["line 3", "ends before its load"]),
+    ("time,load\n1800000000\n", ["line 2", "ends before its load"]),
+    ("time,load\n20270101,0\n20271301,0\n", ["line 3", "not a time"]),
+    ("time,load\n1.80E+09,0\n1.80E+09,1\n", ["line 3", "rounded"]),
+    ("time,load\n46391,0\n46391.25,1\n", ["line 2", "count of days"]),
     ("time,load\n1800000000,0.5\n1800000600,35\n", ["line 3", "from 0 to 1"]),
     ("time,load\n01/02/2027 10:00,0.5\n", ["line 2", "ambiguous"]),
     ("time,load\nnoon,0.5\n", ["line 2", "not a time"]),
