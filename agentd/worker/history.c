@@ -1,5 +1,6 @@
 /* A shared agent's history and speed, kept in SQLite, and the forecaster that learns from them. The history
  * never leaves the machine: the pool gets only the outlook. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "agentd/worker/recorder.h"
@@ -10,6 +11,7 @@
 #include "sched-core/forecast/forecaster.h"
 
 #define DATABASE "history.db"
+#define DAMAGED DATABASE ".damaged"
 /* How late a suspend can be noticed, and so misplaced. */
 #define TICK_MS 60000
 #define ROOM_MIN_BYTES (4 * MIB)
@@ -79,6 +81,36 @@ static void use_relative_paths(void)
     sqlite3_vfs_register(&vfs, true);
 }
 
+/* Asked before each use, because base_sql ends the process when it meets a bad page. */
+static bool is_damaged(void)
+{
+    sqlite3 *db = NULL;
+    sqlite3_stmt *check = NULL;
+    int status = sqlite3_open_v2(DATABASE, &db, SQLITE_OPEN_READWRITE, NULL);
+
+    if (status == SQLITE_OK)
+        status = sqlite3_prepare_v2(db, "PRAGMA quick_check(1)", -1, &check, NULL);
+    if (status == SQLITE_OK)
+        status = sqlite3_step(check);
+    if (status == SQLITE_ROW && strcmp(base_sql_text(check, 0), "ok") != 0)
+        status = SQLITE_CORRUPT;
+    sqlite3_finalize(check);
+    sqlite3_close(db);
+    return status == SQLITE_CORRUPT || status == SQLITE_NOTADB;
+}
+
+/* In place of any earlier one. SQLite discards a log that it finds beside a new database. */
+static bool set_aside(void)
+{
+    bool is_moved = rename(DATABASE, DAMAGED) == 0;
+
+    if (is_moved)
+        base_log(DATABASE " is damaged; it is now " DAMAGED ", and a new history begins.");
+    else
+        base_log(DATABASE " is damaged, and cannot be set aside: %s.\nRemove it.", g_strerror(errno));
+    return is_moved;
+}
+
 /* NULL if it cannot be opened, or the disk is full. That only costs the forecast some of its past. */
 static struct base_sql *open_database(void)
 {
@@ -87,7 +119,7 @@ static struct base_sql *open_database(void)
     struct statvfs disk;
 
     if (statvfs(".", &disk) == 0 && disk.f_bavail * disk.f_frsize >= ROOM_MIN_BYTES &&
-        base_sql_open(DATABASE, migrations, &sql, &why) < 0)
+        (!is_damaged() || set_aside()) && base_sql_open(DATABASE, migrations, &sql, &why) < 0)
         base_log("%s", why);
     return sql;
 }

@@ -180,3 +180,26 @@ def test_an_agent_keeps_its_history_and_speed_across_a_restart(pool):
     assert loads[:6] == ["0.500"] * 6 and set(loads[6:120]) == {""}
     assert forecast(admin, exported, "--csv").count("\n") == 1 + 7 * 24
     assert "never off" in admin.out("forecast")
+
+
+def test_an_agent_sets_a_damaged_history_aside_and_goes_on(pool):
+    require_root()
+    agent = pool.add_agent("--dedicated", "--cores", "1")
+    admin = pool.add_user("root", role="admin")
+    path = agent.state / "worker" / "history.db"
+    admin.out("forecast", "--benchmark")
+
+    # The pages of its tables while it runs, and then its header while it does not.
+    for is_stopped, kept in (False, 4096), (True, 0):
+        if is_stopped:
+            agent.stop()
+        damaged = path.read_bytes()[:kept].ljust(path.stat().st_size, b"?")
+        path.write_bytes(damaged)
+        if is_stopped:
+            agent.start()
+            wait_for(lambda: [each for each in admin.json("agents") if each["state"] == "online"])
+        assert admin.out("forecast", "--benchmark").startswith("index ")
+        assert path.with_suffix(".db.damaged").read_bytes() == damaged
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            assert database.execute("SELECT count(*) FROM speed").fetchone() == (1,)
+    assert agent.log.count("history.db is damaged") == 2
