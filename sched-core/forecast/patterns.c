@@ -159,8 +159,10 @@ static void average(const struct sc_patterns *patterns, const struct sc_history 
     }
 }
 
-/* Merges the two nearest clusters, and updates the distances by Ward's rule (Lance and Williams). */
-static void merge_nearest(float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS], int8_t *clusters, float *sizes)
+/* Merges the two nearest clusters, and updates the distances by Ward's rule (Lance and Williams).
+ * False if they are further apart than `limit`. */
+static bool merge_nearest(float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS], float limit, int8_t *clusters,
+                          float *sizes)
 {
     int8_t a = SC_NO_SYMBOL, b = SC_NO_SYMBOL;
 
@@ -168,8 +170,8 @@ static void merge_nearest(float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS], int
         for (int8_t j = (int8_t)(i + 1); sizes[i] > 0 && j < SC_PATTERN_DAYS; j++)
             if (sizes[j] > 0 && (a == SC_NO_SYMBOL || distances[i][j] < distances[a][b]))
                 a = i, b = j;
-    if (a == SC_NO_SYMBOL)
-        return;
+    if (a == SC_NO_SYMBOL || distances[a][b] > limit)
+        return false;
 
     for (int32_t k = 0; k < SC_PATTERN_DAYS; k++) {
         if (sizes[k] > 0 && k != a && k != b)
@@ -181,6 +183,7 @@ static void merge_nearest(float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS], int
     }
     sizes[a] += sizes[b];
     sizes[b] = 0;
+    return true;
 }
 
 static void train(struct sc_patterns *patterns, const struct sc_history *history)
@@ -206,8 +209,9 @@ static void train(struct sc_patterns *patterns, const struct sc_history *history
             patterns->distances[i][j] = patterns->distances[j][i] =
                 sizes[j] > 0 ? fabsf(distance(patterns, history, SC_PATTERN_DAYS - j, &day)) : 0;
     }
-    for (; n_clusters > SC_N_PATTERNS; n_clusters--)
-        merge_nearest(patterns->distances, clusters, sizes);
+    /* Days that are the same are one pattern, even if that leaves fewer. */
+    while (merge_nearest(patterns->distances, n_clusters > SC_N_PATTERNS ? INFINITY : 0, clusters, sizes))
+        n_clusters--;
 
     for (int8_t i = 0; i < SC_PATTERN_DAYS; i++) {
         for (int32_t j = 0; j < SC_PATTERN_DAYS; j++)

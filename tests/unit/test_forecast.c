@@ -30,23 +30,36 @@ static void live(int from, int to, int off_hour)
 
 static void the_papers_table_for_an_office_pc(void **state)
 {
-    /* Days off are 1 and working days 2. The paper gives only the table; this chain has its frequencies. */
-    static const char chain[] = "222221112222211222211122222122221112222112222212222111222";
+    /* Days off are 1 and working days 2. The paper gives only the table, from eight weeks that it does not
+     * print; these eight have its frequencies. */
+    static const char days[] = "22212222221112222222222211122211122211222112222122211122";
     static const struct {
         int8_t context[3];
         float p_first;
     } rows[] = {{{0, 0, 0}, 0},     {{0, 0, 1}, 0}, {{0, 1, 0}, 0.5F},  {{0, 1, 1}, 0},
                 {{1, 0, 0}, 0.67F}, {{1, 0, 1}, 0}, {{1, 1, 0}, 0.75F}, {{1, 1, 1}, 0.4F}};
-    int8_t symbols[sizeof chain];
-    struct sc_markov markov;
+    static struct sc_history history = {.end = MONDAY};
+    static struct sc_patterns patterns;
 
-    for (size_t i = 0; chain[i]; i++)
-        symbols[i] = (int8_t)(chain[i] - '1');
-    sc_markov_learn(&markov, symbols, sizeof chain - 1);
+    for (int slot = 0; slot < SC_PATTERN_DAYS * SC_DAY_SLOTS; slot++)
+        sc_history_add(&history, days[slot / SC_DAY_SLOTS] == '1' ? 0 : office(slot % SC_DAY_SLOTS, 19));
+    sc_patterns_learn(&patterns, &history);
+
+    /* Patterns are numbered as they first occur, so the working day is 0. */
+    assert_int_equal(patterns.patterns[2].n_days, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(rows); i++) {
-        assert_float_equal(sc_markov_chance(&markov, rows[i].context, 0, 2), rows[i].p_first, 0.005);
-        assert_float_equal(sc_markov_chance(&markov, rows[i].context, 1, 2), 1 - rows[i].p_first, 0.005);
+        const int8_t context[] = {!rows[i].context[0], !rows[i].context[1], !rows[i].context[2]};
+        assert_float_equal(sc_markov_chance(&patterns.markov, context, 1, 2), rows[i].p_first, 0.005);
+        assert_float_equal(sc_markov_chance(&patterns.markov, context, 0, 2), 1 - rows[i].p_first, 0.005);
     }
+
+    /* By the table, 221 most likely goes on with 1, 1, 2, 2. Here the first 1 is today, against the
+     * table's 2. */
+    for (int slot = 0; slot < AT(1, 11); slot++)
+        sc_history_add(&history, slot < SC_DAY_SLOTS ? office(slot, 19) : 0);
+    assert_true(sc_patterns_forecast(&patterns, &history, SC_WEEK_SLOTS, steps));
+    for (int day = 0; day < 5; day++)
+        assert_float_equal(steps[AT(day, 0)].load, day >= 3, 0.001);
 }
 
 static void methods_that_learn_know_an_office(void **state)
