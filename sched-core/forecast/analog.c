@@ -7,7 +7,7 @@
 #define STRIDE 3
 #define STRIDE_KEPT 0.98F
 /* A day that differs this much from today in the mean counts 1/e as much. */
-#define LIKENESS 0.1F
+#define LIKENESS 0.05F
 #define OTHER_WEEKDAY 0.015F
 /* A day that counts less than this is not worth reading. */
 #define NEGLIGIBLE 0.003F

@@ -7,18 +7,42 @@
 #define LESSON_KEPT 0.997F
 #define SCORE_KEPT 0.99F
 /* The lessons that the default weights are worth, where the experts differ by as much as the blend errs. */
-#define DEFAULTS_WORTH 60.0F
+#define DEFAULTS_WORTH 1000.0F
+/* They are worth half as much against an expert that explains this share of their errors, and so on: most
+ * machines are best left at the defaults, and a few are nothing like them. */
+#define DOUBT_SHARE 0.02F
 
 const int32_t sc_span_ends[SC_N_SPANS] = {SC_HOUR_SLOTS, 4 * SC_HOUR_SLOTS, SC_ANALOG_SLOTS};
 
+static float clamp(float value, float low, float high)
+{
+    return value < low ? low : value > high ? high : value;
+}
+
 /* Slow, fast and weekday chain; similar and weekday analog; weekly mean; last slot, hour, hours and day.
  * The row after the spans' serves for all that lies further ahead. */
-static const float defaults[SC_N_SPANS + 1][SC_N_EXPERTS] = {
-    {0.25F, 0.1F, 0.3F, 0.05F, 0.1F, 0, 0.2F, 0, 0, 0},
-    {0.2F, 0.1F, 0.3F, 0.15F, 0.15F, 0, 0.05F, 0, 0.05F, 0},
-    {0.15F, 0.1F, 0.3F, 0.15F, 0.2F, 0.05F, 0, 0, 0, 0.05F},
-    {0.1F, 0.05F, 0.6F, 0, 0, 0.25F, 0, 0, 0, 0},
+static const struct weights {
+    float of[SC_N_EXPERTS];
+} first_defaults[SC_N_SPANS + 1] = {
+    {{0.3F, 0.1F, 0.3F, 0.1F, 0.1F, 0, 0.1F, 0, 0, 0}},
+    {{0.3F, 0.1F, 0.2F, 0.15F, 0.2F, 0, 0.05F, 0, 0, 0}},
+    {{0.3F, 0.1F, 0.1F, 0.15F, 0.35F, 0, 0, 0, 0, 0}},
+    {{0.1F, 0.05F, 0.6F, 0, 0, 0.25F, 0, 0, 0, 0}},
 };
+
+/* The fast and the weekday chain lean on the slow one. What is special about these days and what is special
+ * about this weekday add up, where a mean would halve both, so weight moves to them until the slow chain's is
+ * negative. It does so over the third and fourth week: before that they show mostly chance. */
+static struct weights defaults_of(const struct sc_history *history, int span)
+{
+    struct weights weights = first_defaults[span];
+    float moved = span < SC_N_SPANS ? clamp((float)history->count / (2 * SC_WEEK_SLOTS) - 1, 0, 1) : 0;
+
+    weights.of[SC_CHAIN_SLOW] -= moved;
+    weights.of[SC_CHAIN_FAST] += 0.4F * moved;
+    weights.of[SC_CHAIN_WEEKDAY] += 0.6F * moved;
+    return weights;
+}
 
 /* Asks every expert about one slot after another. */
 struct panel {
@@ -28,11 +52,6 @@ struct panel {
     int32_t step;
     struct sc_shares says[SC_N_EXPERTS];
 };
-
-static float clamp(float value, float low, float high)
-{
-    return value < low ? low : value > high ? high : value;
-}
 
 static void panel_start(struct panel *panel, struct sc_blend *blend, const struct sc_history *history)
 {
@@ -65,20 +84,21 @@ static void panel_step(struct panel *panel)
     panel->step++;
 }
 
-static float dot(const float weights[SC_N_EXPERTS], const float said[SC_N_EXPERTS])
+static float dot(const struct weights *weights, const float said[SC_N_EXPERTS])
 {
     float sum = 0;
 
     for (int expert = 0; expert < SC_N_EXPERTS; expert++)
-        sum += weights[expert] * said[expert];
+        sum += weights->of[expert] * said[expert];
     return sum;
 }
 
 /* The regression is on how far each expert stands from the default blend, so its weights always sum to one.
  */
-static void teach(struct sc_regression *regression, int span, const float said[SC_N_EXPERTS], float outcome)
+static void teach(struct sc_regression *regression, const struct weights *defaults,
+                  const float said[SC_N_EXPERTS], float outcome)
 {
-    float usual = dot(defaults[span], said), error = outcome - usual;
+    float usual = dot(defaults, said), error = outcome - usual;
 
     for (int i = 0; i < SC_N_EXPERTS; i++) {
         regression->moments[i] = LESSON_KEPT * regression->moments[i] + (said[i] - usual) * error;
@@ -90,10 +110,18 @@ static void teach(struct sc_regression *regression, int span, const float said[S
     regression->count = LESSON_KEPT * regression->count + 1;
 }
 
-/* By Cholesky's method. */
-static void solve(const struct sc_regression *regression, int span, float out_weights[SC_N_EXPERTS])
+static float ridge_of(const struct sc_regression *regression, int expert)
 {
-    float ridge = DEFAULTS_WORTH * (regression->squares + 1e-4F) / (regression->count + 1);
+    float moment = regression->moments[expert], spread = regression->gram[expert][expert];
+    float explained = moment * moment / (spread * regression->squares + 1e-12F);
+    float variance = (regression->squares + 1e-4F) / (regression->count + 1);
+
+    return DEFAULTS_WORTH * variance / (1 + explained / DOUBT_SHARE) + 1e-4F * spread;
+}
+
+/* By Cholesky's method. */
+static struct weights solve(const struct sc_regression *regression, struct weights defaults)
+{
     float lower[SC_N_EXPERTS][SC_N_EXPERTS], change[SC_N_EXPERTS], total = 0;
 
     for (int i = 0; i < SC_N_EXPERTS; i++) {
@@ -102,8 +130,8 @@ static void solve(const struct sc_regression *regression, int span, float out_we
             float rest = regression->gram[i][j];
             for (int k = 0; k < j; k++)
                 rest -= lower[i][k] * lower[j][k];
-            lower[i][j] = j < i ? rest / lower[j][j]
-                                : sqrtf(clamp(rest, 0, INFINITY) + ridge + 1e-4F * regression->gram[i][i]);
+            lower[i][j] =
+                j < i ? rest / lower[j][j] : sqrtf(clamp(rest, 0, INFINITY) + ridge_of(regression, i));
             change[i] = j < i ? change[i] - lower[i][j] * change[j] : change[i] / lower[i][i];
         }
     }
@@ -114,7 +142,8 @@ static void solve(const struct sc_regression *regression, int span, float out_we
         total += change[i];
     }
     for (int i = 0; i < SC_N_EXPERTS; i++)
-        out_weights[i] = defaults[span][i] * (1 - total) + change[i];
+        defaults.of[i] = defaults.of[i] * (1 - total) + change[i];
+    return defaults;
 }
 
 /* ---- Learning */
@@ -131,7 +160,7 @@ static void predict(struct sc_blend *blend, const struct sc_history *history, st
     *out = (struct sc_pending){history->end};
     panel_start(&panel, blend, history);
     for (int span = 0; span < SC_N_SPANS; span++) {
-        float part = 1 / (float)(sc_span_ends[span] - span_start(span)), weights[SC_N_EXPERTS];
+        float part = 1 / (float)(sc_span_ends[span] - span_start(span));
         while (panel.step < sc_span_ends[span]) {
             panel_step(&panel);
             for (int expert = 0; expert < SC_N_EXPERTS; expert++) {
@@ -141,8 +170,8 @@ static void predict(struct sc_blend *blend, const struct sc_history *history, st
             }
         }
         for (int measure = SC_FREE; measure < SC_N_MEASURES; measure += SC_UP - SC_FREE) {
-            solve(&blend->regressions[span][measure], span, weights);
-            out->blended[span][measure] = clamp(dot(weights, out->said[span][measure]), 0, 1);
+            struct weights weights = solve(&blend->regressions[span][measure], defaults_of(history, span));
+            out->blended[span][measure] = clamp(dot(&weights, out->said[span][measure]), 0, 1);
         }
     }
 }
@@ -174,12 +203,14 @@ static void come_due(struct sc_blend *blend, const struct sc_history *history,
         struct sc_outcome within = sc_history_outcome(history, SC_ANALOG_SLOTS - span_start(span), length);
         struct sc_outcome so_far = sc_history_outcome(history, SC_ANALOG_SLOTS, sc_span_ends[span]);
         const float outcomes[SC_N_MEASURES] = {within.free, within.off, so_far.off == 0};
+        struct weights defaults = defaults_of(history, span);
 
         said_free_slots += pending->blended[span][SC_FREE] * (float)length;
         if (!within.n_known)
             continue;
         for (int measure = 0; measure < SC_N_MEASURES; measure++)
-            teach(&blend->regressions[span][measure], span, pending->said[span][measure], outcomes[measure]);
+            teach(&blend->regressions[span][measure], &defaults, pending->said[span][measure],
+                  outcomes[measure]);
         add_errors(&blend->own, said_free_slots / (float)sc_span_ends[span] - so_far.free,
                    pending->blended[span][SC_UP] - outcomes[SC_UP]);
         add_errors(&blend->unchanged, pending->said[0][SC_FREE][SC_EXPERT_LAST_SLOT] - so_far.free,
@@ -204,14 +235,15 @@ void sc_blend_learn(struct sc_blend *blend, const struct sc_history *history)
 void sc_blend_forecast(struct sc_blend *blend, const struct sc_history *history, int32_t n_steps,
                        struct sc_step *out)
 {
-    float weights[SC_N_SPANS + 1][SC_N_MEASURES][SC_N_EXPERTS], p_up = sc_history_latest(history) != SC_OFF;
+    struct weights weights[SC_N_SPANS + 1][SC_N_MEASURES];
+    float p_up = sc_history_latest(history) != SC_OFF;
     struct panel panel;
 
     for (int span = 0; span <= SC_N_SPANS; span++)
         for (int measure = 0; measure < SC_N_MEASURES; measure++)
-            solve(span < SC_N_SPANS && p_up > 0 ? &blend->regressions[span][measure]
-                                                : &(struct sc_regression){0},
-                  span, weights[span][measure]);
+            weights[span][measure] = span < SC_N_SPANS && p_up > 0 ? solve(&blend->regressions[span][measure],
+                                                                           defaults_of(history, span))
+                                                                   : defaults_of(history, span);
 
     panel_start(&panel, blend, history);
     for (int span = 0; panel.step < n_steps; out++) {
@@ -223,7 +255,7 @@ void sc_blend_forecast(struct sc_blend *blend, const struct sc_history *history,
         for (int measure = 0; measure < SC_N_MEASURES; measure++) {
             for (int expert = 0; expert < SC_N_EXPERTS; expert++)
                 said[expert] = panel.says[expert].of[measure];
-            blended[measure] = clamp(dot(weights[span][measure], said), 0, 1);
+            blended[measure] = clamp(dot(&weights[span][measure], said), 0, 1);
         }
         /* Past the spans, staying up goes on from the blend's last word at the chain's pace. */
         if (span == SC_N_SPANS)

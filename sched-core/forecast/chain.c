@@ -1,8 +1,8 @@
 #include "sched-core/forecast/chain.h"
 
 /* What is kept of a count after a day, or for weekdays a week. */
-#define SLOW_KEPT 0.92F
-#define FAST_KEPT 0.4F
+#define SLOW_KEPT 0.96F
+#define FAST_KEPT 0.6F
 #define WEEKDAY_KEPT 0.8F
 #define OVERALL_KEPT 0.97F
 
@@ -11,14 +11,21 @@
 #define SLOW_USE_WORTH 2.0F
 #define FAST_USE_WORTH 1.0F
 #define WEEKDAY_USE_WORTH 10.0F
-#define SLOW_POWER_WORTH 1.0F
+#define SLOW_POWER_WORTH 2.0F
 #define FAST_POWER_WORTH 0.3F
 #define WEEKDAY_POWER_WORTH 0.5F
+/* How long people stay depends less on the time than when they come, so it leans this much harder. */
+#define STAY_LEAN 4.0F
 /* What a step from another state that is on says about going off from this one. */
 #define KINSHIP 0.3F
 
-/* A step of use counts for the slots around its own too. */
+/* A step of use counts for the slots around its own too, and on its weekday for the hours around. */
 #define REACH 4
+#define NEXT_HOUR 0.3F
+
+#define LULL_SLOTS 3
+/* A change of load that is more than noise. */
+#define TURN (SC_FULL / 25)
 
 /* A desktop of which nothing is known: in use now and then, and switched off every few days. */
 static const struct sc_odds prior = {
@@ -26,9 +33,15 @@ static const struct sc_odds prior = {
     {0.002F, 0.002F, 0.002F, 0.02F},
 };
 
-static int32_t state_of(uint8_t value, bool was_just_busy)
+/* At the end of a slot. One in which the owner came or left has a load between, whose direction tells which.
+ */
+static int32_t state_of(uint8_t before, uint8_t value)
 {
-    return value == SC_OFF ? SC_DARK : value >= SC_FULL / 2 ? SC_BUSY : was_just_busy ? SC_LULL : SC_QUIET;
+    int rise = before <= SC_FULL ? value - before : 0;
+
+    if (value == SC_OFF)
+        return SC_DARK;
+    return rise > TURN || (rise >= -TURN && value >= SC_FULL / 2) ? SC_BUSY : SC_QUIET;
 }
 
 /* ---- Learning */
@@ -66,14 +79,16 @@ static void count_power(struct sc_power *power, float kept, struct step step)
 void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
 {
     int32_t phase = (sc_history_phase(history) + SC_WEEK_SLOTS - 1) % SC_WEEK_SLOTS, from = chains->state;
-    uint8_t value = sc_history_back(history, 1);
+    uint8_t value = sc_history_back(history, 1), before = sc_history_back(history, 2);
 
     if (value == SC_UNKNOWN)
         return;
+    chains->state = state_of(before, value);
     chains->lull_slots =
-        state_of(value, false) == SC_BUSY ? SC_HOUR_SLOTS + 1 : chains->lull_slots - (chains->lull_slots > 0);
-    chains->state = state_of(value, chains->lull_slots > 0);
-    if (sc_history_back(history, 2) == SC_UNKNOWN)
+        chains->state == SC_BUSY ? LULL_SLOTS + 1 : chains->lull_slots - (chains->lull_slots > 0);
+    if (chains->state == SC_QUIET && chains->lull_slots > 0)
+        chains->state = SC_LULL;
+    if (before == SC_UNKNOWN)
         return;
 
     /* Each count decays once in its cycle, as it starts to gain again. */
@@ -84,7 +99,11 @@ void sc_chains_learn(struct sc_chains *chains, const struct sc_history *history)
     count_power(&chains->power.fast[phase % SC_DAY_SLOTS], FAST_KEPT, step);
     count_power(&chains->power.weekday[phase], WEEKDAY_KEPT, step);
     count_use(&chains->use.overall, overall_kept, step, 1);
-    count_use(&chains->use.weekday[phase / SC_HOUR_SLOTS], phase % SC_HOUR_SLOTS ? 1 : WEEKDAY_KEPT, step, 1);
+    for (int32_t away = -1; away <= 1; away++) {
+        int32_t hour = (phase + SC_WEEK_SLOTS + away * SC_HOUR_SLOTS) % SC_WEEK_SLOTS / SC_HOUR_SLOTS;
+        count_use(&chains->use.weekday[hour], away == 1 && phase % SC_HOUR_SLOTS == 0 ? WEEKDAY_KEPT : 1,
+                  step, away ? NEXT_HOUR : 1);
+    }
     for (int32_t away = -REACH; away <= REACH; away++) {
         int32_t slot = (phase + SC_DAY_SLOTS + away) % SC_DAY_SLOTS;
         float weight = (float)(REACH + 1 - (away < 0 ? -away : away)) / ((REACH + 1) * (REACH + 1));
@@ -103,9 +122,10 @@ static void estimate(const struct sc_use *use, float use_worth, const struct sc_
 
     for (int from = 0; from < SC_N_STATES; from++) {
         const float *steps = use->steps[from];
-        float scale = 1 / (use_worth + steps[SC_QUIET] + steps[SC_LULL] + steps[SC_BUSY]);
+        float worth = from == SC_BUSY ? STAY_LEAN * use_worth : use_worth;
+        float scale = 1 / (worth + steps[SC_QUIET] + steps[SC_LULL] + steps[SC_BUSY]);
         for (int to = 0; to < SC_DARK; to++) {
-            out->use.steps[from][to] = (steps[to] + use_worth * broader->use.steps[from][to]) * scale;
+            out->use.steps[from][to] = (steps[to] + worth * broader->use.steps[from][to]) * scale;
             n_arrived[to] += steps[to];
         }
         out->p_switch[from] = (power->switches[from] + power_worth * broader->p_switch[from]) /
@@ -117,8 +137,9 @@ static void estimate(const struct sc_use *use, float use_worth, const struct sc_
 
 void sc_walk_start(struct sc_walk *walk, const struct sc_chains *chains, const struct sc_history *history)
 {
-    int32_t state = sc_history_back(history, 1) == SC_UNKNOWN ? state_of(sc_history_latest(history), false)
-                                                              : chains->state;
+    int32_t state = sc_history_back(history, 1) == SC_UNKNOWN
+                        ? state_of(SC_UNKNOWN, sc_history_latest(history))
+                        : chains->state;
 
     *walk = (struct sc_walk){.phase = sc_history_phase(history)};
     estimate(&chains->use.overall, PRIOR_WORTH, &chains->power.overall, PRIOR_WORTH, &prior, &walk->overall);
@@ -128,19 +149,26 @@ void sc_walk_start(struct sc_walk *walk, const struct sc_chains *chains, const s
     }
 }
 
-static void advance(float chances[SC_N_STATES], const struct sc_odds *by)
+static void advance(float all[restrict SC_N_STATES], float up[restrict SC_N_STATES], const struct sc_odds *by)
 {
-    float next[SC_N_STATES] = {0};
+    float next_all[SC_N_STATES] = {0}, next_up[SC_N_STATES] = {0};
 
     for (int from = 0; from < SC_N_STATES; from++) {
-        float p_dark = from == SC_DARK ? 1 - by->p_switch[from] : by->p_switch[from];
-        next[SC_DARK] += chances[from] * p_dark;
-        for (int to = 0; to < SC_DARK; to++)
-            next[to] += chances[from] * (1 - p_dark) * by->use.steps[from][to];
+        const float *steps = by->use.steps[from];
+        float p_dark = from == SC_DARK ? 1 - by->p_switch[from] : by->p_switch[from], p_on = 1 - p_dark;
+        const float chances[SC_N_STATES] = {p_on * steps[SC_QUIET], p_on * steps[SC_LULL],
+                                            p_on * steps[SC_BUSY], p_dark};
+        for (int to = 0; to < SC_N_STATES; to++) {
+            next_all[to] += all[from] * chances[to];
+            next_up[to] += up[from] * chances[to];
+        }
     }
     /* Smaller numbers mean nothing, and are slow to compute with. */
-    for (int to = 0; to < SC_N_STATES; to++)
-        chances[to] = next[to] > 1e-12F ? next[to] : 0;
+    for (int to = 0; to < SC_N_STATES; to++) {
+        all[to] = next_all[to] > 1e-12F ? next_all[to] : 0;
+        up[to] = next_up[to] > 1e-12F ? next_up[to] : 0;
+    }
+    up[SC_DARK] = 0;
 }
 
 void sc_walk_step(struct sc_walk *walk, const struct sc_chains *chains, struct sc_shares out[SC_N_CHAINS])
@@ -157,9 +185,7 @@ void sc_walk_step(struct sc_walk *walk, const struct sc_chains *chains, struct s
     walk->phase = (phase + 1) % SC_WEEK_SLOTS;
 
     for (int chain = 0; chain < SC_N_CHAINS; chain++) {
-        advance(walk->all[chain], &by[chain]);
-        advance(walk->up[chain], &by[chain]);
-        walk->up[chain][SC_DARK] = 0;
+        advance(walk->all[chain], walk->up[chain], &by[chain]);
         out[chain] = (struct sc_shares){.of[SC_DOWN] = walk->all[chain][SC_DARK]};
         for (int state = 0; state < SC_DARK; state++) {
             out[chain].of[SC_FREE] += walk->all[chain][state] * (1 - by[chain].use.load[state]);

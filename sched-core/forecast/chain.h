@@ -6,7 +6,7 @@
 
 #include "sched-core/forecast/outlook.h"
 
-/* A lull is idleness within an hour of being busy. */
+/* A lull is idleness within half an hour of being busy. */
 enum {
     SC_QUIET,
     SC_LULL,

@@ -78,6 +78,17 @@ static void methods_that_learn_know_an_office(void **state)
     }
 }
 
+static void a_punctual_office_is_known_at_every_lead(void **state)
+{
+    sc_forecaster_init(&forecaster, SC_METHOD_BLEND);
+    live(0, AT(35, 8), 19);
+    for (int hour = 9; hour < 19; hour++) {
+        live(AT(35, hour - 1), AT(35, hour), 19);
+        for (int step = 0; step < SC_ANALOG_SLOTS; step++)
+            assert_float_equal(steps[step].p_up, step < AT(0, 19 - hour), 0.05);
+    }
+}
+
 static void the_first_day_is_sensible(void **state)
 {
     sc_forecaster_init(&forecaster, SC_METHOD_BLEND);
@@ -92,6 +103,28 @@ static void a_new_habit_is_followed_within_days(void **state)
     live(0, AT(56, 0), 19);
     live(AT(56, 0), AT(64, 13), 16);
     assert_true(steps[AT(0, 2)].p_up > 0.9 && steps[AT(0, 4)].p_up < 0.3);
+}
+
+static void a_slot_that_is_partly_used_tells_whether_the_owner_came_or_left(void **state)
+{
+    /* Visits of two hours, at a time of day that drifts. Their first and last slots have the same load. */
+    const int period = 53, last = 11;
+    struct sc_shares says[SC_N_CHAINS];
+    struct sc_walk walk;
+
+    sc_forecaster_init(&forecaster, SC_METHOD_BLEND);
+    for (int slot = 0; slot < AT(21, 0); slot++) {
+        int at = slot % period;
+        sc_forecaster_observe(&forecaster, MONDAY + slot,
+                              at == 0 || at == last ? sc_value_of(0.4F)
+                              : at < last           ? SC_FULL
+                                                    : 0);
+        if (slot > AT(18, 0) && (at == 0 || at == last)) {
+            sc_walk_start(&walk, &forecaster.blend.chains, &forecaster.history);
+            sc_walk_step(&walk, &forecaster.blend.chains, says);
+            assert_float_equal(says[SC_CHAIN_SLOW].of[SC_FREE], at == last, 0.3);
+        }
+    }
 }
 
 static void forecasts_are_scored_as_they_come_due(void **state)
@@ -157,8 +190,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_papers_table_for_an_office_pc),
         cmocka_unit_test(methods_that_learn_know_an_office),
+        cmocka_unit_test(a_punctual_office_is_known_at_every_lead),
         cmocka_unit_test(the_first_day_is_sensible),
         cmocka_unit_test(a_new_habit_is_followed_within_days),
+        cmocka_unit_test(a_slot_that_is_partly_used_tells_whether_the_owner_came_or_left),
         cmocka_unit_test(forecasts_are_scored_as_they_come_due),
         cmocka_unit_test(any_history_gives_coherent_chances),
         cmocka_unit_test(a_task_ends_where_the_free_time_reaches_its_cost),
