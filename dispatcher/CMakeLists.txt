@@ -7,6 +7,7 @@ add_executable(fallow
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   commands/estimate.c estimate/log.c estimate/replay.c estimate/scatter.c
   pool/client.c pool/desk.c pool/embedded.c
+  submit/elf.c submit/needs.c submit/programs.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
-target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire)
+target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire PkgConfig::ELF)
 install(TARGETS fallow)

@@ -1,12 +1,15 @@
 #include "dispatcher/show.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "dispatcher/screen.h"
+#include "wire/format/platform.h"
 
 #define MAX_COLUMNS 16
 #define SUMMARY_LETTERS 40
+#define EXIT_BY_SIGNAL 128
 #define SHOWN_VALUE_BYTES 200
 
 const char *disp_state_name(msg_JobState state)
@@ -46,6 +49,13 @@ char *disp_command_summary(const msg_JobSpec *spec)
     return g_strdup_printf("%.*s%s", (int)(end - text), text, *end ? "..." : "");
 }
 
+/* A shell reports its command's signal as an exit status. */
+static bool met_illegal_instruction(const msg_Result *result)
+{
+    return (result->outcome == msg_OUTCOME_SIGNALLED && result->status == SIGILL) ||
+           (result->outcome == msg_OUTCOME_EXITED && result->status == EXIT_BY_SIGNAL + SIGILL);
+}
+
 char *disp_failure_text(const msg_Result *result)
 {
     g_autoptr(GString) values = g_string_new(NULL);
@@ -65,6 +75,12 @@ char *disp_failure_text(const msg_Result *result)
                                signal_name ? signal_name : "unnamed");
     else
         base_text_append_printable(g_string_append(out, ": "), result->detail);
+    if (met_illegal_instruction(result))
+        g_string_append_printf(
+            out,
+            "; it may use a CPU extension that the machine lacks: name what it needs with --cpu "
+            "(yours is %s, and --cpu native asks for all that it has)",
+            wire_platform_class(wire_platform_here().features));
     return g_string_free(out, FALSE);
 }
 

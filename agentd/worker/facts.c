@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "agentd/worker/worker.h"
+#include "wire/format/platform.h"
 
 msg_Facts agent_facts_measure(const struct agent_options *options)
 {
@@ -13,6 +14,8 @@ msg_Facts agent_facts_measure(const struct agent_options *options)
         .cores = options->cores,
         .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
         .index = 1, /* until the speed is known */
+        .has_platform = true,
+        .platform = wire_platform_here(),
     };
     struct statvfs disk;
     struct utsname system;

@@ -6,6 +6,7 @@
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/pool/client.h"
 #include "dispatcher/show.h"
+#include "wire/format/platform.h"
 
 static const char *state_of(const msg_AgentOffer *agent)
 {
@@ -14,20 +15,30 @@ static const char *state_of(const msg_AgentOffer *agent)
     return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
 }
 
+static json_t *features_json(uint64_t features)
+{
+    json_t *names = json_array();
+
+    for (unsigned bit = 0; wire_platform_name(bit); bit++)
+        if (features >> bit & 1)
+            json_array_append_new(names, json_string(wire_platform_name(bit)));
+    return names;
+}
+
 static json_t *agent_json(const msg_AgentOffer *agent)
 {
     const msg_Facts *facts = &agent->facts;
 
-    return json_pack("{sI so ss sb sI sI so* so* sI sI so so so}", "id", (json_int_t)agent->id, "name",
-                     disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal",
-                     agent->personal, "cores", (json_int_t)facts->cores, "running",
-                     (json_int_t)agent->running, "free_cores",
-                     agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
-                     agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
-                     (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
-                     json_real((long)(facts->index * 100) / 100.0), "architecture",
-                     disp_json_text(bytes_of_text(facts->architecture)), "libc",
-                     disp_json_text(bytes_of_text(facts->libc)));
+    return json_pack(
+        "{sI so ss sb sI sI so* so* sI sI so so so so}", "id", (json_int_t)agent->id, "name",
+        disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal", agent->personal,
+        "cores", (json_int_t)facts->cores, "running", (json_int_t)agent->running, "free_cores",
+        agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
+        agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
+        (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
+        json_real((long)(facts->index * 100) / 100.0), "architecture",
+        disp_json_text(bytes_of_text(facts->architecture)), "libc",
+        disp_json_text(bytes_of_text(facts->libc)), "features", features_json(facts->platform.features));
 }
 
 static void print_table(const msg_Offer *offer)

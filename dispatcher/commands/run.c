@@ -10,6 +10,7 @@ enum {
     OPTION_IN = 256,
     OPTION_ENV,
     OPTION_CORES,
+    OPTION_CPU,
     OPTION_MEM,
     OPTION_DISK,
     OPTION_COST,
@@ -39,6 +40,7 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"in", required_argument, NULL, OPTION_IN},
         {"env", required_argument, NULL, OPTION_ENV},
         {"cores", required_argument, NULL, OPTION_CORES},
+        {"cpu", required_argument, NULL, OPTION_CPU},
         {"mem", required_argument, NULL, OPTION_MEM},
         {"disk", required_argument, NULL, OPTION_DISK},
         {"cost", required_argument, NULL, OPTION_COST},
@@ -69,6 +71,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_CORES:
             request.shape.cores = (uint32_t)base_number_or_die("--cores", optarg, 1, WIRE_MAX_CORES);
+            break;
+        case OPTION_CPU:
+            request.features |= disp_needs_parse(optarg);
             break;
         case OPTION_MEM:
             request.shape.memory_bytes = size_or_die("--mem", optarg);
@@ -123,6 +128,7 @@ const struct disp_command disp_run = {
     "  --in PATH           also send this file, folder or glob; it may hold {}\n"
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
+    "  --cpu NAME,...      only on CPUs with these, such as avx2, x86-64-v4, or native for all of yours\n"
     "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
     "  --cost N            value {N} is the task's cost in seconds (default: learned as tasks end)\n"

@@ -78,12 +78,21 @@ static void add_values(struct disp_feed *feed)
     }
 }
 
+/* It is made last, since the job's needs follow from what is shipped. */
+static void prepend_session(struct disp_feed *feed)
+{
+    g_autoptr(GString) frame = g_string_new(NULL);
+
+    disp_needs_add(&feed->job.spec, feed->job.words, &feed->shipment);
+    wire_frame_add(frame, WIRE_MESSAGE(session, true, feed->job.spec));
+    g_string_prepend_len(feed->frames, frame->str, (gssize)frame->len);
+}
+
 void disp_feed_next(struct disp_feed *feed)
 {
-    g_string_truncate(feed->frames, 0);
-    if (!feed->started)
-        wire_frame_add(feed->frames, WIRE_MESSAGE(session, true, feed->job.spec));
+    bool is_first = !feed->started;
 
+    g_string_truncate(feed->frames, 0);
     do {
         if (feed->sources.streaming)
             disp_sources_read(&feed->sources);
@@ -95,6 +104,8 @@ void disp_feed_next(struct disp_feed *feed)
         feed->started = true;
     } while (feed->sources.streaming && feed->all_at_once);
 
+    if (is_first)
+        prepend_session(feed);
     feed->ended = !feed->sources.streaming;
     wire_frame_add(feed->frames, WIRE_MESSAGE(grow, feed->ended));
 }

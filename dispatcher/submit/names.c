@@ -79,6 +79,17 @@ static void add_word(GArray *names, const struct disp_sources *sources, const ch
             add_name(names, sources, *part, naming);
 }
 
+/* These come last, so that their files are shipped by the time that they are looked up. */
+static void add_programs(GArray *names, const struct disp_job *job, const struct disp_sources *sources)
+{
+    g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(g_free);
+
+    disp_programs_list(job->spec.kind, job->words, programs);
+    for (guint i = 0; i < programs->len; i++)
+        add_once(names, sources, strcmp(programs->pdata[i], "{}") == 0 ? "{1}" : programs->pdata[i],
+                 DISP_PROGRAM);
+}
+
 GArray *disp_names_new(const struct disp_job *job, const struct disp_request *request,
                        const struct disp_sources *sources)
 {
@@ -97,6 +108,7 @@ GArray *disp_names_new(const struct disp_job *job, const struct disp_request *re
         add_word(names, sources, *word,
                  (globs ? DISP_PATTERN : DISP_NAMED) | (after_c ? DISP_SCRIPT : DISP_NAMED));
     }
+    add_programs(names, job, sources);
     return names;
 }
 
@@ -110,6 +122,12 @@ static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct 
             continue;
 
         wire_template_fill(g_string_truncate(filled, 0), name->text, values);
+        if (name->naming & DISP_PROGRAM) {
+            const char *path = disp_needs_find(shipment, filled->str);
+            if (path)
+                g_hash_table_add(shipment->programs, (char *)path);
+            continue;
+        }
         for (const char *word = filled->str; word < filled->str + filled->len; word += strlen(word) + 1) {
             const char *equals = name->naming & DISP_ASKED ? NULL : strchr(word, '=');
             disp_shipment_add(shipment, word, name->naming);

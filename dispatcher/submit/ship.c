@@ -33,6 +33,7 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder)
         .paths = g_hash_table_new(wire_hash_table_hash, wire_hash_table_equal),
         .of_job = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .of_scope = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .programs = g_hash_table_new(g_str_hash, g_str_equal),
         .list = g_string_new(NULL),
     };
 }

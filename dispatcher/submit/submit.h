@@ -11,6 +11,7 @@ struct disp_request {
     uint32_t max_running;
     uint32_t cost_column; /* from 1, or 0 */
     msg_Shape shape;
+    uint64_t features; /* of --cpu */
     bool keep_order, detach;
 };
 
@@ -82,6 +83,7 @@ struct disp_shipment {
     GHashTable *files;             /* by path: what has been hashed */
     GHashTable *paths;             /* by hash */
     GHashTable *of_job, *of_scope; /* paths that are listed already */
+    GHashTable *programs;          /* the paths among `files` that the command runs */
     uint32_t axis;
     uint64_t key;
     size_t job_bytes, scope_bytes; /* of their lists */
@@ -99,6 +101,7 @@ enum disp_naming {
     DISP_PATTERN = 1 << 1,   /* a glob */
     DISP_ENCLOSING = 1 << 2, /* a folder that only has to exist */
     DISP_SCRIPT = 1 << 3,    /* after -c: its values may hold further names */
+    DISP_PROGRAM = 1 << 4,   /* ships nothing, but marks a shipped file as one that is run */
 };
 
 void disp_shipment_init(struct disp_shipment *shipment, const char *folder);
@@ -115,6 +118,30 @@ GArray *disp_names_new(const struct disp_job *job, const struct disp_request *re
 /* Ships what they name for the values now held. `first` is true for the first portion of the first axis. */
 void disp_names_ship(const GArray *names, const struct disp_sources *sources, bool first,
                      struct disp_shipment *shipment);
+
+/* ---- programs.c */
+
+/* Appends new strings: the words that stand as programs in a command, or in a line or script for bash. */
+void disp_programs_list(msg_TaskKind kind, char *const *words, GPtrArray *out_programs);
+
+/* Whether it may run only some of its programs. */
+bool disp_line_has_choice(const char *line);
+
+/* ---- elf.c */
+
+/* False unless it is an ELF program or library. Appends the names of those that it loads, as new strings. */
+bool disp_elf_read(const char *path, msg_Platform *out_needs, GPtrArray *out_libraries);
+
+/* ---- needs.c */
+
+/* The features that an argument of --cpu names. */
+uint64_t disp_needs_parse(const char *list);
+
+/* The shipment's own path for a word that stands as a program, or NULL if that is not shipped. */
+const char *disp_needs_find(const struct disp_shipment *shipment, const char *program);
+
+/* Adds what the shipment's programs need to the spec's needs. */
+void disp_needs_add(msg_JobSpec *spec, char *const *words, const struct disp_shipment *shipment);
 
 /* ---- feed.c */
 
