@@ -10,6 +10,7 @@
 #include "base/paths.h"
 #include "coordinator/embedded.h"
 #include "coordinator/invite.h"
+#include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 #include "wire/net/socket.h"
@@ -151,6 +152,7 @@ static void open_state(struct coord_pool *pool, const char *state)
         base_die(BASE_EXIT_USAGE, "cannot use %s: %s.\nChoose another --state.", state, g_strerror(-lock_fd));
     if (coord_store_open(&pool->store, state, &why) < 0)
         base_die(BASE_EXIT_USAGE, "%s", why);
+    coord_match_init(pool);
     coord_queue_init(pool);
     pool->hash_lane = wire_lane_new(pool->loop, "hash");
     pool->disk_lane = wire_lane_new(pool->loop, "disk");

@@ -40,6 +40,8 @@ struct coord_pool {
     uint64_t last_recovering_job; /* agents may still report attempts of jobs up to this one */
     struct wire_timer plan, recovered;
 
+    GHashTable *machines; /* by id: every agent as last seen, for peers/match.c */
+
     GHashTable *programs; /* by key: those that jobs run, or have just run */
     double allowance_s;   /* what the cost estimator may spend, as of allowance_mono_ns */
     int64_t allowance_mono_ns;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "coordinator/peers/match.h"
 #include "coordinator/queue/queue.h"
 #include "sched-core/forecast/history.h"
 
@@ -16,21 +17,6 @@ struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id)
 bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job)
 {
     return g_hash_table_contains(agent->briefed, GSIZE_TO_POINTER(job));
-}
-
-msg_Facts coord_agent_largest(const struct coord_pool *pool)
-{
-    msg_Facts most = {.cores = pool->embedded ? g_get_num_processors() : 0};
-
-    for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++) {
-        const struct coord_agent *agent = coord_slot_item(&pool->agent_slots, slot);
-        if (!agent)
-            continue;
-        most.cores = MAX(most.cores, agent->facts.cores);
-        most.memory_bytes = MAX(most.memory_bytes, agent->facts.memory_bytes);
-        most.disk_bytes = MAX(most.disk_bytes, agent->facts.disk_bytes);
-    }
-    return most;
 }
 
 /* ---- Sending */
@@ -216,6 +202,7 @@ static void on_registered(struct coord_request *request)
     wire_timer_stop(&agent->lease);
     agent->peer = peer;
     agent->facts = registration->facts;
+    coord_match_note(agent->pool, &agent->who, &agent->facts);
     agent->outlook = registration->outlook;
     peer->agent = agent;
     adopt_attempts(agent, registration->attempts, bytes_of(request->out));
@@ -252,9 +239,10 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
     if (!are_sound(&forecast->facts) || forecast->steps.size != 3 * (size_t)SC_WEEK_SLOTS)
         return -EBADMSG;
     bytes_append(g_string_truncate(agent->forecast, 0), forecast->steps);
-    if (forecast->facts.index == agent->facts.index)
+    if (forecast->facts.index == agent->facts.index && forecast->facts.disk_bytes == agent->facts.disk_bytes)
         return 0;
     agent->facts = forecast->facts;
+    coord_match_note(agent->pool, &agent->who, &agent->facts);
     tell_planner(agent, true);
     return coord_request(agent->peer, message, store_facts, NULL);
 }

@@ -25,9 +25,6 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
 void coord_agent_disconnect(struct coord_agent *agent);
 bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
 
-/* The most cores, memory and disk that any agent here has; zeros if none is here. */
-msg_Facts coord_agent_largest(const struct coord_pool *pool);
-
 /* The share of its cores that the agent expects to lend over the next 24 hours; 0 if it has not said. */
 float coord_agent_free_day(const struct coord_agent *agent);
 

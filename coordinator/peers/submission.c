@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "base/paths.h"
-#include "base/text.h"
-#include "coordinator/peers/agent.h"
+#include "coordinator/peers/match.h"
+#include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 
 #define FILES_PER_ROUND 2048
@@ -53,22 +53,6 @@ static bool is_valid_spec(const msg_JobSpec *spec)
            folder.data[0] == '/' && (folder.size == 1 || base_path_is_beneath(bytes_after(folder, 1)));
 }
 
-/* A new message if no agent is large enough, else NULL. */
-static char *find_excess(const msg_Shape *shape, msg_Facts most)
-{
-    bool of_memory = shape->memory_bytes > most.memory_bytes;
-    g_autofree char *need = base_text_size(of_memory ? shape->memory_bytes : shape->disk_bytes);
-    g_autofree char *offer = base_text_size(of_memory ? most.memory_bytes : most.disk_bytes);
-
-    if (most.cores && shape->cores > most.cores)
-        return g_strdup_printf("a task needs %u cores, and the largest machine offers %u.\nLower --cores.",
-                               shape->cores, most.cores);
-    if (!most.memory_bytes || (!of_memory && shape->disk_bytes <= most.disk_bytes))
-        return NULL;
-    return g_strdup_printf("a task needs %s of %s, and the largest machine offers %s.\nLower %s.", need,
-                           of_memory ? "memory" : "disk", offer, of_memory ? "--mem" : "--disk");
-}
-
 static void store_job(struct coord_request *request, struct coord_store *store)
 {
     coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
@@ -91,9 +75,9 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
             "Wait for some, or give one job many tasks.",
             COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
 
-    g_autofree char *excess = find_excess(&spec->shape, coord_agent_largest(pool));
-    if (excess)
-        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "%s", excess);
+    g_autofree char *refusal = coord_match_refusal(pool, peer->who.user, spec);
+    if (refusal)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "%s", refusal);
 
     peer->job = ++pool->last_job;
     peer->submission = g_new0(struct coord_submission, 1);

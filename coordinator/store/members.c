@@ -171,6 +171,18 @@ void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_
             SQL_BLOB(bytes_of(encoded)), SQL_INT(agent));
 }
 
+void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *visit, void *context)
+{
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
+        store->sql, "SELECT id, user, role, name, facts FROM member WHERE role = ? AND facts NOT NULL",
+        SQL_INT(msg_ROLE_AGENT));
+    msg_Facts facts;
+
+    for (struct coord_member member; read_member(row, &member);)
+        if (WIRE_DECODE(base_sql_bytes(row, 4), Facts, &facts))
+            visit(context, &member, &facts);
+}
+
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list)
 {
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(

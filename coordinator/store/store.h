@@ -51,6 +51,10 @@ void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
 
 void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_Facts *facts);
 
+/* Visits each agent that has ever told its facts. */
+typedef void coord_agent_visitor(void *context, const struct coord_member *agent, const msg_Facts *facts);
+void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *visit, void *context);
+
 /* Appends an AgentOffer for each agent that `who` may use, as last seen. */
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list);
 

@@ -1,0 +1,168 @@
+#include "coordinator/peers/match.h"
+
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "sched-core/memory.h"
+#include "wire/format/platform.h"
+
+enum resource {
+    CORES,
+    MEMORY,
+    DISK,
+    N_RESOURCES
+};
+
+struct machine {
+    uint32_t user; /* whose jobs alone it takes, or 0 */
+    msg_Shape most;
+    bool has_platform; /* not from an agent of an earlier release, which may have anything */
+    msg_Platform platform;
+};
+
+msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *facts)
+{
+    return (msg_Shape){facts->cores, agent->user ? facts->memory_bytes : sc_memory_most(facts->memory_bytes),
+                       facts->disk_bytes};
+}
+
+void coord_match_note(struct coord_pool *pool, const struct coord_member *agent, const msg_Facts *facts)
+{
+    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->has_platform,
+                              facts->platform};
+
+    g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
+}
+
+static void recall(void *pool, const struct coord_member *agent, const msg_Facts *facts)
+{
+    coord_match_note(pool, agent, facts);
+}
+
+void coord_match_init(struct coord_pool *pool)
+{
+    pool->machines = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    coord_store_visit_agents(&pool->store, recall, pool);
+}
+
+/* An embedded pool's first job can come before its agent does. */
+static struct machine this_machine(const struct coord_pool *pool)
+{
+    struct statvfs disk;
+
+    return (struct machine){
+        .most = {g_get_num_processors(), (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+                 statvfs(pool->store.folder, &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX},
+        .has_platform = true,
+        .platform = wire_platform_here(),
+    };
+}
+
+static GArray *machines_of(const struct coord_pool *pool, uint32_t user)
+{
+    GArray *machines = g_array_new(FALSE, FALSE, sizeof(struct machine));
+    GHashTableIter each;
+
+    if (pool->embedded)
+        return g_array_append_vals(machines, (struct machine[]){this_machine(pool)}, 1);
+    g_hash_table_iter_init(&each, pool->machines);
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        const struct machine *machine = value;
+        if (!machine->user || machine->user == user)
+            g_array_append_vals(machines, machine, 1);
+    }
+    return machines;
+}
+
+/* ---- Each need in turn drops the machines that lack it, and is to blame if it drops the last. */
+
+static int count_lacks(msg_Platform has, msg_Platform needs)
+{
+    return __builtin_popcountll(needs.features & ~has.features) + (has.libc < needs.libc);
+}
+
+static bool is_nearer(msg_Platform a, msg_Platform b, msg_Platform needs)
+{
+    if (count_lacks(a, needs) != count_lacks(b, needs))
+        return count_lacks(a, needs) < count_lacks(b, needs);
+    if (a.libc != b.libc && MIN(a.libc, b.libc) < needs.libc)
+        return a.libc > b.libc;
+    return __builtin_popcountll(a.features) > __builtin_popcountll(b.features);
+}
+
+static char *sift_platform(GArray *machines, msg_Platform needs, GString *met)
+{
+    msg_Platform nearest = g_array_index(machines, struct machine, 0).platform;
+    guint before = machines->len;
+
+    for (guint i = before; i-- > 0;) {
+        const struct machine *machine = &g_array_index(machines, struct machine, i);
+        nearest = is_nearer(machine->platform, nearest, needs) ? machine->platform : nearest;
+        if (machine->has_platform && count_lacks(machine->platform, needs))
+            g_array_remove_index_fast(machines, i);
+    }
+    if (machines->len == before)
+        return NULL;
+
+    g_autofree char *all = wire_platform_lack((msg_Platform){0}, needs);
+    g_autofree char *lack = wire_platform_lack(nearest, needs);
+    g_autofree char *libc = wire_platform_lack((msg_Platform){0}, (msg_Platform){.libc = nearest.libc});
+    g_string_append_printf(met, " with %s", all);
+    if (machines->len)
+        return NULL;
+    return g_strdup_printf(
+        "no machine can run this job, which needs %s: the nearest, %s with %s, lacks %s.\n%s", all,
+        wire_platform_class(nearest.features), libc ? libc : "no glibc", lack,
+        needs.features & ~nearest.features
+            ? "Build its programs for the pool's machines, or ask less with --cpu."
+            : "Build its programs on an older system, or link them statically.");
+}
+
+static uint64_t amount_of(const msg_Shape *shape, enum resource resource)
+{
+    return resource == CORES ? shape->cores : resource == MEMORY ? shape->memory_bytes : shape->disk_bytes;
+}
+
+static char *spell(uint64_t amount, enum resource resource)
+{
+    return resource == CORES ? g_strdup_printf("%lu", amount) : base_text_size(amount);
+}
+
+static char *sift_resource(GArray *machines, const msg_Shape *shape, enum resource resource, GString *met)
+{
+    static const char *const nouns[] = {"cores", "of memory", "of disk"};
+    static const char *const options[] = {"--cores", "--mem", "--disk"};
+    uint64_t best = 0;
+    guint before = machines->len;
+
+    for (guint i = before; i-- > 0;) {
+        uint64_t amount = amount_of(&g_array_index(machines, struct machine, i).most, resource);
+        best = MAX(best, amount);
+        if (amount < amount_of(shape, resource))
+            g_array_remove_index_fast(machines, i);
+    }
+    if (machines->len == before)
+        return NULL;
+
+    g_autofree char *need = spell(amount_of(shape, resource), resource), *offer = spell(best, resource);
+    if (machines->len == 0)
+        return g_strdup_printf("a task needs %s %s, and the largest machine%s offers %s.\nLower %s.", need,
+                               nouns[resource], met->str, offer, options[resource]);
+    g_string_append_printf(met, " %s %s %s", met->len ? "and" : "with", need, nouns[resource]);
+    return NULL;
+}
+
+char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec)
+{
+    g_autoptr(GArray) machines = machines_of(pool, user);
+    g_autoptr(GString) met = g_string_new(NULL); /* the needs that have narrowed the choice so far */
+
+    if (machines->len == 0)
+        return NULL;
+
+    char *refusal = sift_platform(machines, spec->needs, met);
+    for (enum resource resource = CORES; !refusal && resource < N_RESOURCES; resource++)
+        refusal = sift_resource(machines, &spec->shape, resource, met);
+    return refusal;
+}
