@@ -1,14 +1,18 @@
 add_library(agent_recorder STATIC worker/recorder.c)
 target_link_libraries(agent_recorder PUBLIC base sched_core)
 
+add_library(agent_outlook STATIC outlook/gauge.c outlook/refresh.c outlook/unowned.c)
+target_link_libraries(agent_outlook PUBLIC base sched_core)
+
 add_executable(fallow-agentd
   main.c state.c
   keeper/cgroup.c keeper/gate.c keeper/keeper.c keeper/logind.c keeper/spawn.c keeper/surroundings.c
   keeper/usage.c keeper/warden.c keeper/watch.c
   meter/meter.c meter/probe.c meter/stat.c
   worker/attempt.c worker/cache.c worker/cell.c worker/facts.c worker/history.c worker/limits.c
-  worker/owner.c worker/speed.c worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
-target_link_libraries(fallow-agentd PRIVATE agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
+  worker/outlook.c worker/owner.c worker/speed.c worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
+target_link_libraries(fallow-agentd PRIVATE
+  agent_outlook agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
 
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell

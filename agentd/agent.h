@@ -119,14 +119,22 @@ struct agent_surroundings {
     bool on_battery, hot, present, has_slept;
 };
 
+/* What all guests hold, told when it has moved by a step. */
+#define AGENT_HOLDINGS_STEP_BYTES (64 * MIB)
+struct agent_holdings {
+    uint64_t memory_bytes, disk_bytes;
+};
+
 struct agent_notice {
     enum {
         AGENT_SHARE,
         AGENT_SURROUNDINGS,
+        AGENT_HOLDINGS,
         AGENT_CELL_NEWS
     } kind;
     struct agent_share share;
     struct agent_surroundings surroundings;
+    struct agent_holdings holdings;
     uint64_t cell; /* a verdict comes before the end of its cell's socket */
     enum agent_verdict verdict;
     bool frozen; /* by itself, while others may run */

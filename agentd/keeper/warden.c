@@ -24,6 +24,7 @@ struct warden {
     uint64_t ceiling_bytes;
     uint64_t free_bytes, free_files; /* of the disk, at the last look */
     uint64_t cache_bytes;
+    struct agent_holdings told;
     cpu_set_t own_cpus;
 };
 
@@ -172,6 +173,26 @@ static void tell_freeze(const struct warden *warden, struct agent_keeper_cell *c
         cell->told_frozen = notice.frozen;
 }
 
+static bool has_moved(uint64_t told_bytes, uint64_t now_bytes)
+{
+    return loss(told_bytes, now_bytes) + loss(now_bytes, told_bytes) >= AGENT_HOLDINGS_STEP_BYTES ||
+           (told_bytes && !now_bytes);
+}
+
+static void tell_holdings(struct warden *warden)
+{
+    struct agent_holdings held = {0};
+
+    for (guint i = 0; i < warden->view.cells->len; i++) {
+        held.memory_bytes += cell_at(warden, i)->memory_bytes;
+        held.disk_bytes += cell_at(warden, i)->scratch_bytes;
+    }
+    if ((has_moved(warden->told.memory_bytes, held.memory_bytes) ||
+         has_moved(warden->told.disk_bytes, held.disk_bytes)) &&
+        agent_keeper_tell(warden->keeper, (struct agent_notice){AGENT_HOLDINGS, .holdings = held}))
+        warden->told = held;
+}
+
 static uint64_t last_cache_bytes(void)
 {
     long size = sysconf(_SC_LEVEL3_CACHE_SIZE);
@@ -191,10 +212,12 @@ void *agent_warden_run(void *context)
         rest_ns = cells->len == 0 ? -1 : warden.view.frozen ? FROZEN_LOOK_NS : LOOK_NS;
         if (cells->len == 0) {
             warden.memory = (struct sc_memory){0};
+            tell_holdings(&warden);
             continue;
         }
         mind_memory(&warden);
         mind_disk(&warden);
+        tell_holdings(&warden);
         for (guint i = 0; i < cells->len; i++) {
             confine(&warden, cells->pdata[i]);
             tell_freeze(&warden, cells->pdata[i]);

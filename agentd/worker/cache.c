@@ -6,6 +6,7 @@
 
 #include "agentd/worker/worker.h"
 #include "base/auto.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "wire/files/hash.h"
 
@@ -106,7 +107,7 @@ static bool make_room(struct agent_cache *cache, uint64_t size_bytes)
 {
     uint64_t room_bytes = spare_bytes();
 
-    while (room_bytes + cache->leaving_bytes < cache->coming_bytes + size_bytes) {
+    while (room_bytes + cache->leaving_bytes < cache->gauge.coming_bytes + size_bytes) {
         if (cache->unused.length == 0)
             return false;
         evict_oldest(cache);
@@ -123,6 +124,8 @@ void agent_cache_review(void *context)
     cache->max_bytes =
         room_bytes ? MIN(CACHE_MAX_BYTES, (room_bytes + cache->size_bytes) / CACHE_DISK_DIVISOR) : 0;
     evict(cache);
+    agent_outlook_measure(worker);
+    agent_uplink_tell_outlook(worker);
     wire_timer_start(worker->loop, &cache->review, REVIEW_MS);
 }
 
@@ -171,9 +174,12 @@ static void arrive(struct file *file, bool present, int error)
     agent_worker_pump(worker);
 }
 
-static void on_fetched(void *file, int error, struct bytes content)
+static void on_fetched(void *context, int error, struct bytes content)
 {
-    ((struct file *)file)->worker->cache.coming_bytes -= ((struct file *)file)->blob.size;
+    struct file *file = context;
+
+    agent_gauge_end(&file->worker->cache.gauge, base_mono_ns(), file->blob.size, error == 0);
+    agent_uplink_tell_outlook(file->worker);
     /* A lost link or a job that has ended is no fault: whoever else needs the file asks again. */
     arrive(file, error == 0, error == -ECANCELED ? 0 : error);
 }
@@ -203,7 +209,7 @@ static void bring(struct file *file, uint64_t job)
     if (file->state == UNCHECKED) {
         start_chore(file, (struct chore){{run_check, on_checked}, file});
     } else if (make_room(&file->worker->cache, file->blob.size)) {
-        file->worker->cache.coming_bytes += file->blob.size;
+        agent_gauge_begin(&file->worker->cache.gauge, base_mono_ns(), file->blob.size);
         wire_fetch(file->worker->uplink.fetcher,
                    &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file});
     } else {

@@ -1,7 +1,6 @@
-/* What the pool is told about this machine. */
+/* What the pool is told about this machine. Its disk follows the outlook. */
 #include <gnu/libc-version.h>
 #include <stdio.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -17,11 +16,8 @@ msg_Facts agent_facts_measure(const struct agent_options *options)
         .has_platform = true,
         .platform = wire_platform_here(),
     };
-    struct statvfs disk;
     struct utsname system;
 
-    if (statvfs(".", &disk) == 0)
-        facts.disk_bytes = disk.f_bavail * disk.f_frsize;
     if (uname(&system) == 0)
         g_strlcpy(facts.architecture, system.machine, sizeof facts.architecture);
     snprintf(facts.libc, sizeof facts.libc, "glibc %s", gnu_get_libc_version());

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "agentd/outlook/refresh.h"
+#include "agentd/outlook/unowned.h"
 #include "agentd/worker/recorder.h"
 #include "agentd/worker/worker.h"
 #include "base/clock.h"
@@ -13,7 +15,7 @@
 #define DATABASE "history.db"
 #define DAMAGED DATABASE ".damaged"
 /* How late a suspend can be noticed, and so misplaced. */
-#define TICK_MS 60000
+#define TICK_S 60
 #define ROOM_MIN_BYTES (4 * MIB)
 
 /* `value` is as in sched-core/forecast/history.h; `offset_s` gives the wall clock, which habits follow. */
@@ -35,6 +37,7 @@ struct agent_history {
     struct wire_lane *lane;
     struct wire_timer tick;
     struct agent_recorder recorder;
+    struct agent_refresh refresh;
     GArray *unsaved; /* of entry */
     struct sc_forecaster forecaster;
 };
@@ -225,14 +228,19 @@ static void take_slot(void *context, int64_t slot, uint8_t value)
 void agent_history_note(void *context)
 {
     struct agent_history *history = context;
-    const struct agent_worker *worker = history->worker;
+    struct agent_worker *worker = history->worker;
     float free_share =
         (float)agent_terms_limit(worker, worker->share.offered_cores) / (float)worker->options->cores;
 
     agent_recorder_advance(&history->recorder, read_clocks(), 1 - free_share);
     if (history->unsaved->len)
         agent_history_save(history, NULL, NULL);
-    wire_timer_start(worker->loop, &history->tick, TICK_MS);
+
+    int64_t wait_s =
+        agent_refresh_wait_s(&history->refresh, history->recorder.last.awake_s, history->recorder.load);
+    if (wait_s == 0)
+        agent_uplink_tell_forecast(worker);
+    wire_timer_start(worker->loop, &history->tick, 1000 * (wait_s ? MIN(wait_s, TICK_S) : TICK_S));
 }
 
 static void ignore(void *unused)
@@ -273,8 +281,17 @@ msg_History agent_history_tell(const struct agent_history *history)
                          offset_at(time(NULL)), true, history->worker->facts};
 }
 
-msg_Forecast agent_history_forecast(const struct agent_history *history, GString *storage)
+/* With no owner, only the terms keep guests off, and those are known ahead. */
+static float load_by_terms(const struct agent_worker *worker, int64_t slot)
 {
+    return 1 - (float)agent_terms_cores_at(worker, ((double)slot + 0.5) * SC_SLOT_S) /
+                   (float)worker->options->cores;
+}
+
+msg_Forecast agent_history_forecast(struct agent_history *history, GString *storage)
+{
+    const struct agent_worker *worker = history->worker;
+    bool has_owner = worker->options->trust == AGENT_SHARED && !worker->options->dedicated;
     /* A copy, which is told that the machine is on now even if its last whole slot was an outage. */
     g_autofree struct sc_forecaster *forecaster = g_memdup2(&history->forecaster, sizeof *forecaster);
     g_autofree struct sc_step *steps = g_new(struct sc_step, SC_WEEK_SLOTS);
@@ -284,19 +301,23 @@ msg_Forecast agent_history_forecast(const struct agent_history *history, GString
     sc_forecaster_observe(forecaster, slot + offset_at(time(NULL)) / SC_SLOT_S,
                           sc_value_of(history->recorder.load));
     sc_forecaster_outlook(forecaster, SC_WEEK_SLOTS, steps);
+    if (!has_owner)
+        agent_unowned_outages(&forecaster->history, SC_WEEK_SLOTS, steps);
+    history->refresh = agent_refresh_told(base_mono_ns() / NS_PER_S, history->recorder.load);
     /* The steps follow the wall clock, which daylight saving may move within the week. */
     for (int64_t i = 0, wall = 0; i < SC_WEEK_SLOTS; i++) {
         int64_t wall_slot = slot + 1 + i + offset_at((slot + 1 + i) * SC_SLOT_S) / SC_SLOT_S;
         wall = CLAMP(wall_slot - forecaster->history.end, wall, SC_WEEK_SLOTS - 1);
         const struct sc_step *step = &steps[wall];
-        bytes_append(storage, bytes_at((uint8_t[]){sc_value_of(step->load), sc_value_of(step->p_off),
-                                                   sc_value_of(step->p_up)},
-                                       3));
+        float load = has_owner ? step->load : load_by_terms(worker, slot + 1 + i);
+        bytes_append(
+            storage,
+            bytes_at((uint8_t[]){sc_value_of(load), sc_value_of(step->p_off), sc_value_of(step->p_up)}, 3));
     }
     return (msg_Forecast){(slot + 1) * SC_SLOT_S,
                           bytes_of(storage),
                           true,
-                          history->worker->facts,
+                          worker->facts,
                           errors->free / MAX(errors->count, 1),
                           errors->up / MAX(errors->count, 1)};
 }

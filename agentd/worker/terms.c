@@ -16,17 +16,24 @@
 /* While the owner is busy, the agent moves one chunk of a file in this time: a megabyte a second. */
 #define YIELDING_PACE_US 250000
 
-static msg_Reason closure(const struct agent_worker *worker)
+static msg_Reason closure_at(const struct agent_worker *worker, double unix_s)
 {
     const struct agent_terms *terms = &worker->terms;
 
-    if (terms->owners.paused_until_unix_s > base_unix_s())
+    if (terms->owners.paused_until_unix_s > unix_s)
         return msg_REASON_PAUSED;
-    if (terms->owners.quiet_hours[0] && base_hours_hold(&terms->quiet_hours, time(NULL)))
+    if (terms->owners.quiet_hours[0] && base_hours_hold(&terms->quiet_hours, (time_t)unix_s))
         return msg_REASON_QUIET_HOURS;
-    if (worker->options->hours_text && !base_hours_hold(&worker->options->hours, time(NULL)))
+    if (worker->options->hours_text && !base_hours_hold(&worker->options->hours, (time_t)unix_s))
         return msg_REASON_OUTSIDE_HOURS;
     return worker->surroundings.on_battery ? msg_REASON_ON_BATTERY : msg_REASON_NONE;
+}
+
+uint32_t agent_terms_cores_at(const struct agent_worker *worker, double unix_s)
+{
+    uint32_t cap = worker->terms.owners.max_cores ? worker->terms.owners.max_cores : UINT32_MAX;
+
+    return closure_at(worker, unix_s) ? 0 : MIN(cap, worker->options->cores);
 }
 
 msg_Reason agent_terms_reason(const struct agent_worker *worker)
@@ -67,11 +74,11 @@ void agent_terms_review(void *context)
 {
     struct agent_worker *worker = context;
     struct agent_terms *terms = &worker->terms;
-    double pause_s = terms->owners.paused_until_unix_s - base_unix_s();
-    uint32_t cap = terms->owners.max_cores ? terms->owners.max_cores : UINT32_MAX, before = terms->cores;
+    double now_unix_s = base_unix_s(), pause_s = terms->owners.paused_until_unix_s - now_unix_s;
+    uint32_t before = terms->cores;
 
-    terms->closure = closure(worker);
-    terms->cores = terms->closure ? 0 : MIN(cap, worker->options->cores);
+    terms->closure = closure_at(worker, now_unix_s);
+    terms->cores = agent_terms_cores_at(worker, now_unix_s);
     time_freezes(worker);
     if (worker->history)
         agent_history_note(worker->history);
@@ -85,6 +92,7 @@ void agent_terms_review(void *context)
     unsigned pace_us = MIN(worker->share.offered_cores, terms->cores) ? 0 : YIELDING_PACE_US;
     wire_lane_pace(worker->hasher, pace_us);
     wire_lane_pace(worker->disk, pace_us);
+    agent_gauge_pace(&worker->cache.gauge, pace_us != 0);
     agent_worker_pump(worker);
 
     if (pause_s > 0 || terms->owners.quiet_hours[0] || worker->options->hours_text)

@@ -51,12 +51,13 @@ static void retry(struct agent_worker *worker, int error, const char *why)
 void agent_uplink_tell_outlook(struct agent_worker *worker)
 {
     struct agent_uplink *uplink = &worker->uplink;
-    uint32_t free_cores = agent_terms_limit(worker, worker->share.offered_cores);
+    msg_Outlook outlook = agent_outlook_of(worker);
 
-    if (!uplink->registered || free_cores == uplink->told_free_cores)
+    if (!uplink->registered || !agent_outlook_is_news(&outlook, &uplink->told))
         return;
-    uplink->told_free_cores = free_cores;
-    wire_link_send(uplink->link, WIRE_MESSAGE(outlook, free_cores));
+    agent_outlook_measure(worker);
+    uplink->told = agent_outlook_of(worker);
+    wire_link_send(uplink->link, &(msg_Message){msg_Message_outlook_tag, .outlook = uplink->told});
 }
 
 void agent_uplink_tell_forecast(struct agent_worker *worker)
@@ -140,9 +141,10 @@ static void introduce(struct agent_worker *worker)
     g_strlcpy(hello->hello.name, options->name, sizeof hello->hello.name);
     wire_link_send(worker->uplink.link, hello);
     agent_attempts_list(worker, attempts);
-    worker->uplink.told_free_cores = agent_terms_limit(worker, worker->share.offered_cores);
+    agent_outlook_measure(worker);
+    worker->uplink.told = agent_outlook_of(worker);
     wire_link_send(worker->uplink.link, WIRE_MESSAGE(registration, true, worker->facts, true,
-                                                     {worker->uplink.told_free_cores}, bytes_of(attempts)));
+                                                     worker->uplink.told, bytes_of(attempts)));
 }
 
 static void on_dialled(void *context, int fd, const char *why)

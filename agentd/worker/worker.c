@@ -15,6 +15,8 @@
 /* These keep a machine that fails or evicts everything from swallowing the queue. */
 #define FAULT_REST_MS 5000
 #define SHORTAGE_REST_MS 15000
+/* What guests have let go of takes a moment to show as free. */
+#define RELEASE_MS 1000
 
 void agent_worker_pump(struct agent_worker *worker)
 {
@@ -71,6 +73,12 @@ int64_t agent_worker_run_ns(const struct agent_worker *worker)
     return (worker->frozen_mono_ns ? worker->frozen_mono_ns : base_mono_ns()) - worker->frozen_ns;
 }
 
+static void take_holdings(struct agent_worker *worker, struct agent_holdings holdings)
+{
+    worker->holdings = holdings;
+    wire_timer_start(worker->loop, &worker->cache.review, RELEASE_MS);
+}
+
 void agent_worker_hear_keeper(void *context)
 {
     struct agent_worker *worker = context;
@@ -82,6 +90,8 @@ void agent_worker_hear_keeper(void *context)
             worker->share = notice.share;
         else if (notice.kind == AGENT_SURROUNDINGS)
             worker->surroundings = notice.surroundings;
+        else if (notice.kind == AGENT_HOLDINGS)
+            take_holdings(worker, notice.holdings);
         else
             agent_cells_hear(worker, &notice);
     }

@@ -4,6 +4,7 @@
 
 #include "agentd/agent.h"
 #include "agentd/meter/meter.h"
+#include "agentd/outlook/gauge.h"
 #include "wire/files/fetch.h"
 #include "wire/files/serve.h"
 
@@ -54,7 +55,8 @@ struct agent_cache {
     GHashTable *files;
     GQueue unused; /* least recently used first */
     uint64_t size_bytes, max_bytes;
-    uint64_t coming_bytes, leaving_bytes; /* of fetches and removals under way */
+    uint64_t leaving_bytes;   /* of removals under way */
+    struct agent_gauge gauge; /* of fetches */
     struct wire_timer review;
     uint64_t generation; /* changes when a fetch is given up */
 };
@@ -68,7 +70,7 @@ struct agent_uplink {
     char name[WIRE_NAME_BYTES]; /* as the pool knows this agent */
     bool registered, complained;
     int64_t retry_ms;
-    uint32_t told_free_cores;
+    msg_Outlook told;
     struct wire_timer redial;
 };
 
@@ -88,6 +90,8 @@ struct agent_worker {
     struct agent_meter *meter;
     struct agent_share share;
     struct agent_surroundings surroundings;
+    struct agent_holdings holdings;
+    msg_Shape room; /* the memory and disk of its Outlook */
     struct agent_terms terms;
     msg_Facts facts;
     struct agent_uplink uplink;
@@ -135,6 +139,9 @@ int agent_terms_change(struct agent_worker *worker, const msg_OwnerRequest *requ
 
 /* What is left of so many cores. */
 uint32_t agent_terms_limit(const struct agent_worker *worker, uint32_t cores);
+
+/* The cores that the terms, if they stay as they are, will allow at a moment. */
+uint32_t agent_terms_cores_at(const struct agent_worker *worker, double unix_s);
 msg_Reason agent_terms_reason(const struct agent_worker *worker);
 
 /* ---- limits.c */
@@ -145,6 +152,13 @@ int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shap
 
 /* A new phrase for the researcher, about an AGENT_OVER_ verdict. */
 char *agent_limits_explain(const struct agent_limits *limits, enum agent_verdict verdict);
+
+/* ---- outlook.c */
+
+/* Looks at the memory and the disk again. */
+void agent_outlook_measure(struct agent_worker *worker);
+msg_Outlook agent_outlook_of(const struct agent_worker *worker);
+bool agent_outlook_is_news(const msg_Outlook *now, const msg_Outlook *told);
 
 /* ---- uplink.c */
 
@@ -198,7 +212,7 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list);
 
 void agent_cache_open(struct agent_worker *worker);
 
-/* Fits the cache to the room that the disk has now. */
+/* Fits the cache to the room that the disk has now, and the outlook to both disk and memory. */
 void agent_cache_review(void *worker);
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                      struct bytes inputs);
@@ -239,7 +253,7 @@ void agent_history_save(struct agent_history *history, wire_callback *measured, 
 
 /* The first points into the history, and the second into `storage`. */
 msg_History agent_history_tell(const struct agent_history *history);
-msg_Forecast agent_history_forecast(const struct agent_history *history, GString *storage);
+msg_Forecast agent_history_forecast(struct agent_history *history, GString *storage);
 
 /* ---- speed.c */
 
