@@ -73,6 +73,7 @@ struct agent_limits {
     uint64_t memory_bytes, disk_bytes;
     uint64_t streams_bytes; /* of stdout and stderr together */
     uint32_t threads;
+    float time_s;    /* 0 for none */
     bool is_cramped; /* the disk limits are below their defaults, for lack of room on this machine */
 };
 
@@ -86,6 +87,7 @@ enum agent_verdict {
     AGENT_OVER_DISK,
     AGENT_OVER_STREAMS,
     AGENT_OVER_THREADS,
+    AGENT_OVER_TIME,
     AGENT_SHORT_OF_MEMORY, /* evictions */
     AGENT_SHORT_OF_DISK,
     AGENT_UNWATCHED,

@@ -68,10 +68,15 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
         cell_scratch_init(&launcher->scratch[i], paths[i], places->work);
 }
 
+static struct wire_values values_of(const struct launcher *launcher, const msg_Task *task)
+{
+    return (struct wire_values){task->payload, task->attempt.task, launcher->job.spec.seed};
+}
+
 static msg_Result run_command(struct launcher *launcher, const msg_Task *task)
 {
-    g_auto(GStrv) argv = wire_template_command(launcher->job.spec.kind, launcher->words,
-                                               (struct wire_values){task->payload, task->attempt.task});
+    g_auto(GStrv) argv =
+        wire_template_command(launcher->job.spec.kind, launcher->words, values_of(launcher, task));
     return cell_runner_run(&launcher->runner, argv, &launcher->output);
 }
 

@@ -21,7 +21,8 @@ struct agent_cell {
     uint32_t cores;
     struct agent_limits limits;
     enum agent_verdict verdict;
-    int64_t start_run_ns;                 /* of the running attempt, by agent_worker_run_ns() */
+    int64_t start_run_ns;                 /* of the running attempt, by run_ns_of() */
+    int64_t frozen_ns, frozen_run_ns;     /* in its own freezes that have ended; when this one began */
     uint64_t streams_bytes, output_bytes; /* that it has sent */
     GString *lent;                        /* the hashes of its large inputs */
     struct wire_link *link;
@@ -30,6 +31,18 @@ struct agent_cell {
     int64_t idle_mono_ns;
     GString *end; /* an encoded TaskEnd that waits for the spool */
 };
+
+/* A clock that stands still while the cell is frozen, alone or with all others. */
+static int64_t run_ns_of(const struct agent_cell *cell)
+{
+    return (cell->frozen ? cell->frozen_run_ns : agent_worker_run_ns(cell->worker)) - cell->frozen_ns;
+}
+
+/* Of its running attempt. */
+static float run_s_of(const struct agent_cell *cell)
+{
+    return (float)(run_ns_of(cell) - cell->start_run_ns) / NS_PER_S;
+}
 
 static void add_lent(GString *hashes, struct bytes inputs)
 {
@@ -118,16 +131,6 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
     }
 }
 
-void agent_cells_beat(void *context)
-{
-    struct agent_worker *worker = context;
-
-    agent_terms_tell_keeper(worker);
-    close_idle(worker, 0);
-    if (worker->cells->len)
-        wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
-}
-
 /* Ends the cell and its running attempt: as that task's failure, or as an eviction that costs it nothing. */
 static void stop(struct agent_cell *cell, enum agent_verdict verdict)
 {
@@ -150,6 +153,21 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
     agent_cell_close(cell);
 }
 
+void agent_cells_beat(void *context)
+{
+    struct agent_worker *worker = context;
+
+    agent_terms_tell_keeper(worker);
+    for (guint i = worker->cells->len; i-- > 0;) {
+        struct agent_cell *cell = worker->cells->pdata[i];
+        if (cell->busy && !cell->end && cell->limits.time_s > 0 && run_s_of(cell) > cell->limits.time_s)
+            stop(cell, AGENT_OVER_TIME);
+    }
+    close_idle(worker, 0);
+    if (worker->cells->len)
+        wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
+}
+
 void agent_cells_evict(struct agent_worker *worker, uint32_t cores)
 {
     for (guint i = worker->cells->len; i-- > 0 && (cores == 0 || worker->busy_cores > cores);)
@@ -161,6 +179,9 @@ void agent_cells_hear(struct agent_worker *worker, const struct agent_notice *ne
     for (guint i = 0; i < worker->cells->len; i++) {
         struct agent_cell *cell = worker->cells->pdata[i];
         if (cell->number == news->cell && !cell->verdict) {
+            int64_t now_run_ns = agent_worker_run_ns(worker);
+            cell->frozen_ns += cell->frozen ? now_run_ns - cell->frozen_run_ns : 0;
+            cell->frozen_run_ns = now_run_ns;
             cell->verdict = news->verdict;
             cell->frozen = news->frozen;
         }
@@ -182,7 +203,7 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list)
                            true,
                            {job->spec.kind, job->spec.words},
                            cell->cores,
-                           (float)(agent_worker_run_ns(worker) - cell->start_run_ns) / NS_PER_S,
+                           run_s_of(cell),
                            cell->frozen || worker->frozen_mono_ns};
         WIRE_LIST_ADD(out_list, Guest, &guest);
     }
@@ -192,7 +213,7 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list)
 
 static void start_clock(struct agent_cell *cell)
 {
-    cell->start_run_ns = agent_worker_run_ns(cell->worker);
+    cell->start_run_ns = run_ns_of(cell);
     cell->streams_bytes = cell->output_bytes = 0;
 }
 
@@ -204,9 +225,8 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     g_autofree char *detail = bytes_to_text(result.detail);
 
     /* Time frozen is not run time. The worker's clock knows freezes, but is too coarse for a batch. */
-    float unfrozen_s = (float)(agent_worker_run_ns(cell->worker) - cell->start_run_ns) / NS_PER_S;
     if (result.run_s > BATCH_S)
-        result.run_s = MIN(result.run_s, MAX(unfrozen_s, BATCH_S));
+        result.run_s = MIN(result.run_s, MAX(run_s_of(cell), BATCH_S));
     attempt->job->last_run_s = result.run_s;
     start_clock(cell);
     result.has_stored = attempt->spool != NULL;
@@ -383,6 +403,9 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
     /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
     guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, BATCH_MAX_TASKS) : 1;
     most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
+    /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. */
+    if (cell->limits.time_s > 0 && attempt->job->brief.spec.in_place)
+        most = 1;
     g_autoptr(GString) tasks = g_string_new(NULL);
 
     do {

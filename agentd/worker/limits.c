@@ -1,4 +1,4 @@
-/* What a task may use on a shared agent, and what its researcher is told when it wants more. */
+/* What a task may use, and what its researcher is told when it wants more. */
 #include "agentd/worker/worker.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -20,7 +20,7 @@ int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shap
     uint64_t spare_bytes = statvfs(".", &disk) == 0 ? agent_disk_spare_bytes(&disk) : 0;
 
     if (worker->options->trust != AGENT_SHARED) {
-        *out_limits = (struct agent_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT32_MAX};
+        *out_limits = (struct agent_limits){UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT32_MAX, shape->time_s};
         return 0;
     }
     bool of_memory = shape->memory_bytes > most_bytes;
@@ -36,6 +36,7 @@ int agent_limits_choose(const struct agent_worker *worker, const msg_Shape *shap
                                             : MIN(MAX(even_bytes, MEMORY_FLOOR_BYTES), total_bytes / 2),
         .disk_bytes = shape->disk_bytes ? shape->disk_bytes : MIN(spare_bytes / 3, DISK_DEFAULT_BYTES),
         .threads = THREADS_PER_CORE * cores,
+        .time_s = shape->time_s,
         .is_cramped = !shape->disk_bytes && spare_bytes / 3 < DISK_DEFAULT_BYTES,
     };
     out_limits->streams_bytes =
@@ -49,6 +50,10 @@ char *agent_limits_explain(const struct agent_limits *limits, enum agent_verdict
                                            : verdict == AGENT_OVER_DISK ? limits->disk_bytes
                                                                         : limits->streams_bytes);
 
+    if (verdict == AGENT_OVER_TIME) {
+        g_autofree char *time = base_text_duration(limits->time_s);
+        return g_strdup_printf("it passed its time limit of %s; ask for more with --time-limit", time);
+    }
     if (verdict == AGENT_OVER_MEMORY)
         return g_strdup_printf("it passed its memory limit of %s; ask for more with --mem", size);
     if (verdict == AGENT_OVER_DISK)

@@ -13,7 +13,9 @@ enum {
     OPTION_CPU,
     OPTION_MEM,
     OPTION_DISK,
+    OPTION_TIME_LIMIT,
     OPTION_COST,
+    OPTION_SEED,
     OPTION_DETACH,
     OPTION_INTO
 };
@@ -31,6 +33,15 @@ static uint64_t size_or_die(const char *option, const char *text)
     return size_bytes;
 }
 
+static float duration_or_die(const char *option, const char *text)
+{
+    float duration_s = (float)base_text_parse_duration(text);
+
+    if (duration_s <= 0)
+        base_die(BASE_EXIT_USAGE, "%s takes a time, such as 90s, 15m or 8h, not \"%s\".", option, text);
+    return duration_s;
+}
+
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
@@ -43,7 +54,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"cpu", required_argument, NULL, OPTION_CPU},
         {"mem", required_argument, NULL, OPTION_MEM},
         {"disk", required_argument, NULL, OPTION_DISK},
+        {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT},
         {"cost", required_argument, NULL, OPTION_COST},
+        {"seed", required_argument, NULL, OPTION_SEED},
         {"detach", no_argument, NULL, OPTION_DETACH},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -52,6 +65,7 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
 
     request =
         (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
+    request.seed = (uint32_t)g_random_int_range(0, WIRE_SEED_MAX);
     for (int option; (option = getopt_long(argc, argv, "+:kj:0h", options, NULL)) != -1;) {
         switch (option) {
         case 'k':
@@ -80,6 +94,12 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_DISK:
             request.shape.disk_bytes = size_or_die("--disk", optarg);
+            break;
+        case OPTION_TIME_LIMIT:
+            request.shape.time_s = duration_or_die("--time-limit", optarg);
+            break;
+        case OPTION_SEED:
+            request.seed = (uint32_t)base_number_or_die("--seed", optarg, 0, WIRE_SEED_MAX - 1);
             break;
         case OPTION_COST:
             request.cost_column = (uint32_t)base_number_or_die("--cost", optarg, 1, UINT16_MAX);
@@ -120,7 +140,8 @@ const struct disp_command disp_run = {
     "\n"
     "  {}   the value          {.}   without its extension    {/}  without its folder\n"
     "  {2}  the second value   {/.}  without either           {//} its folder\n"
-    "  {#}  the task's number  (with none of these, {} is added at the end)\n"
+    "  {#}  the task's number  {seed}  a random seed, the same whenever the task is run again\n"
+    "  With none of these, {} is added at the end.\n"
     "\n"
     "  -k, --keep-order    print output in the order of the values, not as tasks finish\n"
     "  -j, --jobs N        run at most N tasks at once\n"
@@ -131,6 +152,8 @@ const struct disp_command disp_run = {
     "  --cpu NAME,...      only on CPUs with these, such as avx2, x86-64-v4, or native for all of yours\n"
     "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
+    "  --time-limit T      stop and fail a task that has run this long, time frozen apart\n"
+    "  --seed N            give the tasks the same {seed}s as any other job with this N\n"
     "  --cost N            value {N} is the task's cost in seconds (default: learned as tasks end)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
     "\n"

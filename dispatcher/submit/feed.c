@@ -25,6 +25,7 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
+    feed->shipment.seed = request->seed;
     if (!in_place)
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
 }

@@ -15,7 +15,7 @@ struct name {
 
 static uint32_t axis_of_column(const struct disp_sources *sources, int column)
 {
-    if (column == WIRE_TASK_NUMBER || column == WIRE_ALL_COLUMNS)
+    if (column <= WIRE_ALL_COLUMNS)
         return sources->n_axes == 1 ? 1 : WIRE_AXIS_TASK;
 
     uint32_t axis = 0;
@@ -173,7 +173,8 @@ static void ship_along(const GArray *names, const struct disp_sources *sources, 
         g_string_truncate(payload, 0);
         for (uint32_t i = 0; i < sources->n_axes; i++)
             bytes_append(payload, disp_axis_value(&sources->axes[i], indices[i]));
-        ship_scope(names, axis, key, (struct wire_values){bytes_of(payload), key}, filled, shipment);
+        ship_scope(names, axis, key, (struct wire_values){bytes_of(payload), key, shipment->seed}, filled,
+                   shipment);
     }
 }
 

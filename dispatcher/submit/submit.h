@@ -10,6 +10,7 @@ struct disp_request {
     char separator;
     uint32_t max_running;
     uint32_t cost_column; /* from 1, or 0 */
+    uint32_t seed;
     msg_Shape shape;
     uint64_t features; /* of --cpu */
     bool keep_order, detach;
@@ -79,6 +80,7 @@ guint disp_listing_find(const GPtrArray *names, const char *name);
 /* Turns names into Inputs, for one scope at a time: the job, a value or a task. */
 struct disp_shipment {
     const char *folder;
+    uint32_t seed; /* the job's */
     struct disp_listings listings;
     GHashTable *files;             /* by path: what has been hashed */
     GHashTable *paths;             /* by hash */

@@ -30,6 +30,24 @@ static void other_braces_are_text(void **state)
     assert_words("{0} {a} {,} { } {1..3} {{}} {", VALUES("x"), "{0} {a} {,} { } {1..3} {x} {");
 }
 
+static void seeds_fit_31_bits_and_differ_between_tasks_and_nearby_jobs(void **state)
+{
+    static const uint32_t jobs[] = {0, 1, 2, 1000, WIRE_SEED_MAX - 1};
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) text = g_string_new(NULL);
+
+    for (size_t job = 0; job < G_N_ELEMENTS(jobs); job++) {
+        for (uint64_t i = 0; i < 20000; i++) {
+            struct wire_values values = {.task = i % 2 ? i : WIRE_MAX_TASKS - i, .seed = jobs[job]};
+            wire_template_fill(g_string_truncate(text, 0), "{seed}", values);
+            uint64_t seed = g_ascii_strtoull(text->str, NULL, 10);
+            assert_in_range(seed, 1, INT32_MAX);
+            assert_true(g_hash_table_add(seen, GSIZE_TO_POINTER(seed)));
+        }
+    }
+    assert_words("${seed} {seeds}", VALUES("x"), "${seed} {seeds}");
+}
+
 /* bash itself is the oracle. */
 static void random_values_come_out_of_bash_as_they_went_in(void **state)
 {
@@ -76,6 +94,7 @@ int main(void)
         cmocka_unit_test(placeholders_take_paths_apart),
         cmocka_unit_test(several_values_become_several_words),
         cmocka_unit_test(other_braces_are_text),
+        cmocka_unit_test(seeds_fit_31_bits_and_differ_between_tasks_and_nearby_jobs),
         TEST_IN_FOLDER(a_value_cannot_end_a_here_document),
         TEST_IN_FOLDER(random_values_come_out_of_bash_as_they_went_in),
     };

@@ -6,6 +6,9 @@
 #include "wire/format/shell.h"
 
 #define NUMBER_BYTES 24
+/* WIRE_SEED_MAX over the golden ratio. Steps of this size visit every seed once, and jobs with nearby seeds
+ * share none for millions of tasks. */
+#define SEED_STEP UINT64_C(1327217885)
 
 static bool parse_placeholder(const char *brace, struct wire_placeholder *out)
 {
@@ -15,6 +18,10 @@ static bool parse_placeholder(const char *brace, struct wire_placeholder *out)
 
     if (g_str_has_prefix(next, "#}")) {
         *out = (struct wire_placeholder){brace, next + 2, WIRE_TASK_NUMBER, WIRE_EDIT_NONE};
+        return true;
+    }
+    if (g_str_has_prefix(next, "seed}")) {
+        *out = (struct wire_placeholder){brace, next + strlen("seed}"), WIRE_TASK_SEED, WIRE_EDIT_NONE};
         return true;
     }
     for (size_t edit = 0; digits <= 3 && edit < G_N_ELEMENTS(endings); edit++) {
@@ -30,9 +37,11 @@ static bool parse_placeholder(const char *brace, struct wire_placeholder *out)
 
 bool wire_template_find(const char *text, struct wire_placeholder *out_placeholder)
 {
-    for (const char *brace = text; (brace = strchr(brace, '{')); brace++)
-        if (parse_placeholder(brace, out_placeholder))
+    for (const char *brace = text; (brace = strchr(brace, '{')); brace++) {
+        bool is_variable = brace > text && g_str_has_prefix(brace - 1, "${seed}");
+        if (!is_variable && parse_placeholder(brace, out_placeholder))
             return true;
+    }
     return false;
 }
 
@@ -69,12 +78,18 @@ static struct bytes edited(struct bytes value, enum wire_edit edit)
     return value;
 }
 
+static uint64_t seed_of(struct wire_values values)
+{
+    return 1 + (values.seed + values.task % WIRE_SEED_MAX * SEED_STEP) % WIRE_SEED_MAX;
+}
+
 void wire_template_each_value(const struct wire_placeholder *placeholder, struct wire_values values,
                               wire_value_sink *sink, void *context)
 {
-    if (placeholder->column == WIRE_TASK_NUMBER) {
+    if (placeholder->column < WIRE_ALL_COLUMNS) {
         char number[NUMBER_BYTES];
-        snprintf(number, sizeof number, "%lu", values.task + 1);
+        snprintf(number, sizeof number, "%lu",
+                 placeholder->column == WIRE_TASK_SEED ? seed_of(values) : values.task + 1);
         sink(context, bytes_of_text(number), true);
         return;
     }

@@ -1,13 +1,18 @@
 /* Replacement strings: how a job's words and a task's values become a command.
  *
  * {} is every value, {2} the second; {.} drops the extension, {/} the folder, {/.} both, and {//} keeps only
- * the folder; {2.} and its kin combine the two; {#} is the task's number from 1. Other braces are text. */
+ * the folder; {2.} and its kin combine the two; {#} is the task's number from 1, and {seed} its random seed.
+ * Other braces are text. */
 #pragma once
 
 #include "wire/format/message.h"
 
 #define WIRE_ALL_COLUMNS 0
 #define WIRE_TASK_NUMBER (-1)
+#define WIRE_TASK_SEED (-2)
+
+/* A {seed} is from 1 to this, which is a prime. */
+#define WIRE_SEED_MAX INT32_MAX
 
 enum wire_edit {
     WIRE_EDIT_NONE,
@@ -19,7 +24,7 @@ enum wire_edit {
 
 struct wire_placeholder {
     const char *start, *end;
-    int column; /* from 1, WIRE_ALL_COLUMNS or WIRE_TASK_NUMBER */
+    int column; /* from 1, or one of the three above */
     enum wire_edit edit;
 };
 
@@ -30,6 +35,7 @@ bool wire_template_find(const char *text, struct wire_placeholder *out_placehold
 struct wire_values {
     struct bytes payload; /* columns, each ended by NUL */
     uint64_t task;        /* from 0 */
+    uint32_t seed;        /* the job's */
 };
 
 /* Calls `sink` with each value that the placeholder stands for, edited. */
