@@ -8,7 +8,7 @@
  *     worker/terms.1            the owner's pause, cap and quiet hours
  *     worker/history.db         when the machine was free, and its speed
  *     worker/cache/USER/HASH    input files
- *     worker/spool/             large outputs, until the coordinator has committed them
+ *     worker/spool/             large outputs and snapshots, until the coordinator has committed them
  */
 #pragma once
 
@@ -43,6 +43,11 @@
  * launchers. After a silence of AGENT_STALLED_NS, guests are stopped. */
 #define AGENT_BEAT_MS 200
 #define AGENT_STALLED_NS INT64_C(700000000)
+
+/* An evicted guest that saves on a signal may run this long to do so, even while others are frozen. */
+#define AGENT_GRACE_MS 10000
+/* An agent that is told to stop waits this long at most for its guests' checkpoints to reach the pool. */
+#define AGENT_STOP_MS 25000
 
 #define AGENT_MAX_FOLDERS 32
 #define AGENT_REHEARSAL_CELL 1
@@ -93,10 +98,15 @@ enum agent_verdict {
     AGENT_UNWATCHED,
 };
 
-/* ---- The worker to the keeper, which tells the two apart by their size */
+/* ---- The worker to the keeper, which tells these apart by their size */
 
 struct agent_beat {
     uint32_t cores; /* that the owner's and the admin's terms allow */
+};
+
+/* Granted once for each cell. */
+struct agent_grace {
+    uint64_t cell;
 };
 
 /* What a cell is built for. It comes with the launcher's end of a socket; the worker closes its own end to

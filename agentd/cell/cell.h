@@ -4,11 +4,13 @@
 #pragma once
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "agentd/agent.h"
 #include "base/files.h"
 
 #define CELL_HOME "/guest"
+#define CELL_LOOK_MS 100
 
 /* Where things are, as a launcher and its guests see them. */
 struct cell_places {
@@ -17,12 +19,22 @@ struct cell_places {
     int cache_fd;    /* the job's user's cached files */
 };
 
+/* How far a task's output had come at the last change to its checkpoint folder. */
+struct cell_mark {
+    GArray *entries; /* what it had created or changed in the working folder */
+    int streams_fd;  /* a list of Piece: all that it has printed */
+    off_t streams_bytes;
+    unsigned n_state_files;
+    bool is_whole;
+};
+
 /* Gathers an attempt's pieces and streams them to the worker. */
 struct cell_output {
     GString *pieces;
     GString *stderr_tail;
-    GString *frames;    /* of finished tasks, which travel together at the end of their batch */
-    struct bytes batch; /* the tasks that have not started */
+    GString *frames;        /* of finished tasks, which travel together at the end of their batch */
+    struct bytes batch;     /* the tasks that have not started */
+    struct cell_mark *mark; /* which keeps a copy of the streams, or NULL */
 };
 
 /* A scratch folder that is emptied after each task. */
@@ -53,6 +65,34 @@ struct cell_runner {
     bool is_shell;
     bool gentle;                       /* guests get SIGTERM before SIGKILL */
     char *program_name, *program_path; /* the last one looked up */
+    struct cell_saver *saver;          /* of the running task, or NULL */
+};
+
+struct cell_saver {
+    /* Set before cell_saver_init(), with the rest zero. */
+    const char *path; /* of the checkpoint folder */
+    int signal_number;
+    bool spares_shell; /* the bash that runs the line does not get the signal */
+    int64_t every_ns;
+    struct cell_folder *folder;
+    const struct cell_runner *runner;
+
+    struct cell_output *output;
+    struct cell_mark mark;
+    int watch_fd, watch_id;
+    enum {
+        CELL_UNASKED,
+        CELL_SIGNALLED,
+        CELL_SAVING,
+        CELL_SAVED
+    } stage;
+    bool carries_on;           /* it has outlived a save that it was asked for */
+    bool is_unsent;            /* the worker lacks the marked save */
+    bool is_asked, is_hurried; /* the worker awaits an answer; the next snapshot does not wait for the rest */
+    int n_quiet_looks, n_restless_looks, n_doubt_looks;
+    int64_t next_look_mono_ns, rest_mono_ns;
+    uint64_t ticks;
+    int told_error;
 };
 
 /* Ends the launcher with a message if a system call of its set-up failed. Returns `result` otherwise. */
@@ -85,6 +125,12 @@ void cell_folder_init(struct cell_folder *folder, const struct cell_places *plac
 int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs,
                         char **out_why);
 
+/* Adds an empty folder to the inputs, instead of whatever has its path. */
+int cell_folder_make_empty(struct cell_folder *folder, const char *path);
+
+/* Whether this is an input that the task has left alone. */
+bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status);
+
 /* Moves what the task created or changed into its output. */
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
 
@@ -116,9 +162,42 @@ void cell_runner_init(struct cell_runner *runner, bool gentle);
  * and ends the launcher. */
 msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_output *output);
 
+/* Moves what stopped guests have printed into the output. */
+void cell_runner_drain(const struct cell_runner *runner, struct cell_output *output);
+
+/* ---- saver.c */
+
+/* Makes the checkpoint folder in the prepared working folder, and restores `checkpoint` unless it is NULL. */
+int cell_saver_init(struct cell_saver *saver, struct cell_output *output, const char *tmp,
+                    const msg_Blob *checkpoint, char **out_why);
+
+/* Also removes the checkpoint folder. */
+void cell_saver_fini(struct cell_saver *saver);
+
+/* Call it when `watch_fd` or the worker's socket is readable, and at least every CELL_LOOK_MS. */
+void cell_saver_tend(struct cell_saver *saver, bool has_changes, bool has_message);
+
+/* True if the command's end was only a save, and it is to be started again. */
+bool cell_saver_take_exit(struct cell_saver *saver, const msg_Result *result);
+
+/* ---- snapshot.c: paths are relative to the working folder, which is the launcher's own */
+
+int cell_mark_init(struct cell_mark *mark, const char *tmp);
+void cell_mark_fini(struct cell_mark *mark);
+void cell_mark_note_stream(struct cell_mark *mark, const msg_Piece *piece);
+void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, const char *state_path,
+                   void (*on_state_folder)(void *context, const char *path), void *context);
+
+/* Sends the worker all parts but the last, which stays in `rest`. -EAGAIN if a file is being written. */
+int cell_snapshot_send(const struct cell_mark *mark, GString *rest);
+
+/* Puts the files back, and starts the output with what had been printed. */
+int cell_snapshot_restore(int cache_fd, const msg_Blob *blob, struct cell_output *output);
+
 /* ---- pulse.c */
 
 void cell_pulse_follow(void);
+bool cell_pulse_is_silent(void);
 
 /* ---- stopwatch.c */
 
@@ -141,3 +220,13 @@ unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks);
 /* How many of the descendants' threads run or wait for a core, up to `most`. 0 on a kernel without
  * CONFIG_PROC_CHILDREN. */
 unsigned cell_tree_count_runnable(unsigned most);
+
+struct cell_tree {
+    uint64_t ticks;
+    bool any_busy; /* on a CPU, or waiting for one or for the disk */
+    bool any_stopped;
+};
+struct cell_tree cell_tree_look(void);
+
+/* Sends the signal to those that have a handler for it, and returns whether there were any. */
+bool cell_tree_signal_catchers(int signal_number, bool spares_shell);

@@ -162,6 +162,15 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
     return for_each_input(folder, lists, place_input, out_why);
 }
 
+int cell_folder_make_empty(struct cell_folder *folder, const char *path)
+{
+    g_autofree char *copy = g_strdup(path);
+    int error = base_remove_tree(folder->fd, path);
+
+    g_hash_table_remove(folder->placed, path);
+    return error < 0 ? error : place_input(folder, copy, &(msg_Input){.mode = 0755});
+}
+
 /* ---- After a task */
 
 static bool is_intact(const struct placed *placed, const struct stat *now)
@@ -173,6 +182,12 @@ static bool is_intact(const struct placed *placed, const struct stat *now)
     return then->st_ino == now->st_ino && then->st_mode == now->st_mode && then->st_size == now->st_size &&
            base_ns_of(then->st_mtim) == base_ns_of(now->st_mtim) &&
            base_ns_of(then->st_ctim) == base_ns_of(now->st_ctim);
+}
+
+bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status)
+{
+    const struct placed *placed = g_hash_table_lookup(folder->placed, path);
+    return placed ? is_intact(placed, status) : g_str_has_prefix(path, AGENT_LENT_PREFIX);
 }
 
 static int collect_file(const struct walk *walk, int dir_fd, const char *name, msg_Piece piece)

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "agentd/cell/cell.h"
+#include "base/clock.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "wire/format/template.h"
 
 #define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -85,28 +87,76 @@ static void end_early(struct launcher *launcher, msg_Outcome outcome, const char
     cell_output_end(&launcher->output, (msg_Result){.outcome = outcome, .detail = bytes_of_text(why)}, true);
 }
 
-static void run_in_place(struct launcher *launcher, const msg_Task *task)
+/* The new path of the task's checkpoint folder, or NULL if its job has none. */
+static char *checkpoint_path(const struct launcher *launcher, const msg_Task *task)
 {
-    const char *folder = launcher->plan.order.folder;
+    if (!launcher->job.spec.has_saves)
+        return NULL;
 
-    if (chdir(folder) == 0) {
-        cell_output_end(&launcher->output, run_command(launcher, task), false);
-        return;
-    }
-    g_autofree char *why = g_strdup_printf("cannot enter %s: %s", folder, g_strerror(errno));
-    end_early(launcher, msg_OUTCOME_STOPPED, why);
+    g_autofree char *word = bytes_to_text(launcher->job.spec.saves.folder);
+    GString *path = g_string_new(NULL);
+    wire_template_fill(path, word, values_of(launcher, task));
+    /* Where {} stands for several values, they make one name. */
+    for (gsize i = 0; i + 1 < path->len; i++)
+        path->str[i] = path->str[i] ? path->str[i] : '-';
+    return g_string_free(path, FALSE);
 }
 
-static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
+static void run_in_place(struct launcher *launcher, const msg_Task *task, const char *checkpoints)
 {
+    const char *folder = launcher->plan.order.folder;
     g_autofree char *why = NULL;
 
-    if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0) {
+    if (chdir(folder) < 0)
+        why = g_strdup_printf("cannot enter %s: %s", folder, g_strerror(errno));
+    else if (checkpoints && g_mkdir_with_parents(checkpoints, 0777) < 0)
+        why = g_strdup_printf("cannot make %s: %s", checkpoints, g_strerror(errno));
+    if (why)
+        end_early(launcher, msg_OUTCOME_STOPPED, why);
+    else
+        cell_output_end(&launcher->output, run_command(launcher, task), false);
+}
+
+/* Runs the command as often as it only saves and exits. */
+static int run_saving(struct launcher *launcher, const msg_Task *task, const char *checkpoints,
+                      msg_Result *out_result, char **out_why)
+{
+    const msg_Saves *saves = &launcher->job.spec.saves;
+    struct cell_saver saver = {
+        .path = checkpoints,
+        .signal_number = (int)saves->signal,
+        /* With a trap on EXIT, which watches pipelines, bash catches every signal, only to die of it. */
+        .spares_shell = launcher->runner.is_shell && !strstr(launcher->words[0], "trap "),
+        .every_ns = (int64_t)(MIN(saves->every_s, 1e6) * NS_PER_S),
+        .folder = &launcher->folder,
+        .runner = &launcher->runner,
+    };
+    int error = cell_saver_init(&saver, &launcher->output, launcher->places.tmp,
+                                task->has_checkpoint ? &task->checkpoint : NULL, out_why);
+
+    launcher->runner.saver = &saver;
+    for (bool again = error == 0; again; again = cell_saver_take_exit(&saver, out_result)) {
+        float before_s = out_result->run_s;
+        *out_result = run_command(launcher, task);
+        out_result->run_s += before_s;
+    }
+    launcher->runner.saver = NULL;
+    cell_saver_fini(&saver);
+    return error;
+}
+
+static void run_in_scratch(struct launcher *launcher, const msg_Task *task, const char *checkpoints)
+{
+    g_autofree char *why = NULL;
+    msg_Result result = {0};
+
+    if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0 ||
+        (checkpoints && run_saving(launcher, task, checkpoints, &result, &why) < 0)) {
         end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
         return;
     }
-
-    msg_Result result = run_command(launcher, task);
+    if (!checkpoints)
+        result = run_command(launcher, task);
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;
@@ -116,6 +166,17 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task)
     for (size_t i = 0; i < N_SCRATCH; i++)
         spent |= cell_scratch_empty(&launcher->scratch[i]) < 0;
     cell_output_end(&launcher->output, result, spent);
+}
+
+static void run_task(struct launcher *launcher, const msg_Task *task)
+{
+    g_autofree char *checkpoints = checkpoint_path(launcher, task);
+
+    if (checkpoints && !base_path_is_beneath(bytes_of_text(checkpoints)))
+        end_early(launcher, msg_OUTCOME_STOPPED,
+                  "with its values, --checkpoint names no folder below the working one");
+    else
+        (launcher->job.spec.in_place ? run_in_place : run_in_scratch)(launcher, task, checkpoints);
 }
 
 static void build(struct launcher *launcher, char **folders)
@@ -154,9 +215,12 @@ int main(int argc, char **argv)
         take_job(&launcher, &message.job_brief);
 
     while (wire_frame_read(AGENT_WORKER_FD, task_storage, &message) == 0) {
+        /* A Save can come too late for its task. */
+        if (message.which_body != msg_Message_task_batch_tag)
+            continue;
         launcher.output.batch = message.task_batch.tasks;
         for (msg_Task task; WIRE_LIST_NEXT(&launcher.output.batch, Task, &task);)
-            (launcher.job.spec.in_place ? run_in_place : run_in_scratch)(&launcher, &task);
+            run_task(&launcher, &task);
         cell_output_flush(&launcher.output);
     }
     /* Exit handlers may want what the fences forbid. */

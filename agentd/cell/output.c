@@ -30,6 +30,8 @@ void cell_output_add(struct cell_output *output, const msg_Piece *piece)
 {
     if (piece->kind == msg_PIECE_STDERR)
         keep_tail(output->stderr_tail, piece->data);
+    if (output->mark)
+        cell_mark_note_stream(output->mark, piece);
     WIRE_LIST_ADD(output->pieces, Piece, piece);
     if (output->pieces->len < WIRE_BATCH_BYTES)
         return;

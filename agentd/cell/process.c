@@ -17,7 +17,7 @@
 /* Processes that outlive the command, such as the gzip of `tee >(gzip >out.gz)`, may go on while they
  * compute; once they have been idle for a while they are daemons, and are stopped. Time is counted in looks,
  * so that a freeze does not count. */
-#define LOOK_MS 100
+#define LOOK_MS CELL_LOOK_MS
 #define IDLE_LOOKS 20
 #define TERM_GRACE_LOOKS 10
 /* A task that takes this long is not one of the short ones that its batch was made for. */
@@ -31,6 +31,7 @@ enum {
     POLL_STDERR,
     POLL_SIGNALS,
     POLL_WORKER,
+    POLL_SAVES,
     N_POLLED
 };
 
@@ -155,7 +156,9 @@ static int spawn(const struct cell_runner *runner, const char *path, char **argv
     if (pid == 0) {
         if (dup2(runner->pipes[0][1], STDOUT_FILENO) >= 0 && dup2(runner->pipes[1][1], STDERR_FILENO) >= 0 &&
             (!runner->is_shell || dup2(runner->pipes[2][1], WIRE_SHELL_FAILURE_FD) >= 0) &&
-            setpgid(0, 0) == 0 && sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+            setpgid(0, 0) == 0 &&
+            (!runner->saver || fcntl(runner->saver->watch_fd, F_SETOWN, -getpid()) == 0) &&
+            sigprocmask(SIG_SETMASK, &none, NULL) == 0)
             execve(path, argv, environ);
         child_error = errno;
         _exit(STATUS_CANNOT_RUN);
@@ -216,26 +219,33 @@ static bool carry(const struct cell_runner *runner, int stream, struct cell_outp
     return size > 0;
 }
 
+void cell_runner_drain(const struct cell_runner *runner, struct cell_output *output)
+{
+    carry(runner, POLL_STDOUT, output);
+    carry(runner, POLL_STDERR, output);
+}
+
 static void follow(const struct cell_runner *runner, struct run *run, struct cell_output *output)
 {
     struct pollfd fds[N_POLLED] = {
         {runner->pipes[0][0], POLLIN},
         {runner->pipes[1][0], POLLIN},
         {runner->signal_fd, POLLIN},
-        {AGENT_WORKER_FD, POLLRDHUP},
+        {AGENT_WORKER_FD, runner->saver ? POLLIN | POLLRDHUP : POLLRDHUP},
+        {runner->saver ? runner->saver->watch_fd : -1, POLLIN},
     };
 
     for (bool alive = true; alive;) {
         bool holds_up = output->batch.size || output->frames->len;
         if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
-        int patience_ms = holds_up                             ? BATCH_PATIENCE_MS
-                          : run->pid && cell_lower_autogroup() ? INT_MAX
-                                                               : LOOK_MS;
+        int patience_ms = holds_up                                               ? BATCH_PATIENCE_MS
+                          : run->pid && cell_lower_autogroup() && !runner->saver ? INT_MAX
+                                                                                 : LOOK_MS;
         int look_ms = cell_stopwatch_tend(&run->watch);
         /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
         poll(fds, N_POLLED, MIN(patience_ms, look_ms));
-        if (fds[POLL_WORKER].revents)
+        if (fds[POLL_WORKER].revents & ~POLLIN)
             quit(runner, run);
         for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)
             if (fds[stream].revents)
@@ -246,6 +256,8 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
             mind_leftovers(runner, run, output);
         if (fds[POLL_SIGNALS].revents || !run->pid)
             alive = reap(run);
+        if (alive && runner->saver)
+            cell_saver_tend(runner->saver, fds[POLL_SAVES].revents, fds[POLL_WORKER].revents);
     }
     while (carry(runner, POLL_STDOUT, output) || carry(runner, POLL_STDERR, output))
         ;

@@ -14,11 +14,16 @@
 
 static const struct agent_pulse *pulse;
 
+bool cell_pulse_is_silent(void)
+{
+    return pulse && base_mono_ns() - pulse->mono_ns > AGENT_STALLED_NS;
+}
+
 static void look(int number)
 {
     static volatile sig_atomic_t stopped;
     int saved_errno = errno;
-    bool silent = base_mono_ns() - pulse->mono_ns > AGENT_STALLED_NS;
+    bool silent = cell_pulse_is_silent();
 
     /* As the first process of its namespace, the launcher reaches exactly its guests. */
     if (silent || stopped)

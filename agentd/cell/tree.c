@@ -14,11 +14,14 @@
 enum {
     STAT_PARENT = 1,
     STAT_FIRST_TIME = 11,
-    STAT_LAST_TIME = 14
+    STAT_LAST_TIME = 14,
+    STAT_CAUGHT = 31
 };
 
 struct process {
     pid_t pid, parent;
+    char state;
+    uint64_t caught; /* bit N - 1 for signal N */
     uint64_t ticks;
 };
 
@@ -31,24 +34,26 @@ static bool read_process(int proc_fd, const char *name, struct process *out)
     if (fd < 0 || base_read_all(fd, text, sizeof text - 1) <= 0 || !strrchr(text, ')'))
         return false;
 
-    g_auto(GStrv) fields = g_strsplit(strrchr(text, ')') + 2, " ", STAT_LAST_TIME + 2);
-    if (g_strv_length(fields) <= STAT_LAST_TIME)
+    g_auto(GStrv) fields = g_strsplit(strrchr(text, ')') + 2, " ", STAT_CAUGHT + 2);
+    if (g_strv_length(fields) <= STAT_CAUGHT)
         return false;
-    *out = (struct process){(pid_t)strtol(name, NULL, 10), (pid_t)strtol(fields[STAT_PARENT], NULL, 10)};
+    *out = (struct process){(pid_t)strtol(name, NULL, 10), (pid_t)strtol(fields[STAT_PARENT], NULL, 10),
+                            fields[0][0], strtoull(fields[STAT_CAUGHT], NULL, 10)};
     for (int field = STAT_FIRST_TIME; field <= STAT_LAST_TIME; field++)
         out->ticks += strtoull(fields[field], NULL, 10);
     return true;
 }
 
-unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
+/* A new array of struct process. */
+static GArray *list_descendants(void)
 {
     g_autoptr(DIR) proc = base_dir_open(AT_FDCWD, "/proc");
     g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct process));
     g_autoptr(GHashTable) family = g_hash_table_new(NULL, NULL);
+    GArray *descendants = g_array_new(FALSE, FALSE, sizeof(struct process));
     struct process process;
     guint known = 0;
 
-    *out_ticks = 0;
     for (const char *name; proc && (name = base_dir_next(proc));)
         if (read_process(dirfd(proc), name, &process))
             g_array_append_val(all, process);
@@ -58,15 +63,64 @@ unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
         known = g_hash_table_size(family);
         for (guint i = 0; i < all->len; i++) {
             process = g_array_index(all, struct process, i);
-            if (!g_hash_table_contains(family, GINT_TO_POINTER(process.parent)) ||
-                !g_hash_table_add(family, GINT_TO_POINTER(process.pid)))
-                continue;
-            *out_ticks += process.ticks;
-            if (signal_number)
-                kill(process.pid, signal_number);
+            if (g_hash_table_contains(family, GINT_TO_POINTER(process.parent)) &&
+                g_hash_table_add(family, GINT_TO_POINTER(process.pid)))
+                g_array_append_val(descendants, process);
         }
     }
-    return known - 1;
+    return descendants;
+}
+
+unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
+{
+    g_autoptr(GArray) descendants = list_descendants();
+
+    *out_ticks = 0;
+    for (guint i = 0; i < descendants->len; i++) {
+        const struct process *process = &g_array_index(descendants, struct process, i);
+        *out_ticks += process->ticks;
+        if (signal_number)
+            kill(process->pid, signal_number);
+    }
+    return descendants->len;
+}
+
+struct cell_tree cell_tree_look(void)
+{
+    g_autoptr(GArray) descendants = list_descendants();
+    struct cell_tree tree = {0};
+
+    for (guint i = 0; i < descendants->len; i++) {
+        const struct process *process = &g_array_index(descendants, struct process, i);
+        tree.ticks += process->ticks;
+        tree.any_busy |= process->state == 'R' || process->state == 'D';
+        tree.any_stopped |= process->state == 'T';
+    }
+    return tree;
+}
+
+/* The bash that runs a task's line, or one of its subshells. */
+static bool is_line_shell(pid_t pid)
+{
+    static const char start[] = "bash\0--norc\0-c";
+    g_autofree char *path = g_strdup_printf("/proc/%d/cmdline", pid);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char text[sizeof start];
+
+    return base_read_all(fd, text, sizeof text) == sizeof text && memcmp(text, start, sizeof text) == 0;
+}
+
+bool cell_tree_signal_catchers(int signal_number, bool spares_shell)
+{
+    g_autoptr(GArray) descendants = list_descendants();
+    bool found = false;
+
+    for (guint i = 0; signal_number && i < descendants->len; i++) {
+        const struct process *process = &g_array_index(descendants, struct process, i);
+        if (process->caught >> (signal_number - 1) & 1 && !(spares_shell && is_line_shell(process->pid)))
+            found |= kill(process->pid, signal_number) == 0;
+    }
+    return found;
 }
 
 /* ---- Who wants a core. This is asked often, so it follows the kernel's lists of children and reads nothing

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agentd/keeper/keeper.h"
+#include "base/clock.h"
 #include "base/log.h"
 
 static void set_frozen(int fd, atomic_bool *frozen, bool wanted)
@@ -16,19 +17,29 @@ static void set_frozen(int fd, atomic_bool *frozen, bool wanted)
     *frozen = wanted;
 }
 
+static bool has_grace(const struct agent_gate *gate, const struct agent_keeper_cell *cell)
+{
+    return cell->grace_mono_ns && cell->grace_mono_ns > base_mono_ns() && !cell->dying && !gate->is_hot &&
+           !gate->is_short_of_memory && gate->allowed_cores[AGENT_BY_PULSE];
+}
+
 static void apply_and_unlock(struct agent_gate *gate)
 {
     uint32_t allowed_cores = UINT32_MAX, cores = 0;
+    bool any_grace = false;
 
     for (int by = 0; by < AGENT_N_ALLOWANCES; by++)
         allowed_cores = MIN(allowed_cores, gate->allowed_cores[by]);
-    for (guint i = 0; allowed_cores && i < gate->cells->len; i++) {
+    for (guint i = 0; i < gate->cells->len; i++)
+        any_grace |= has_grace(gate, gate->cells->pdata[i]);
+    for (guint i = 0; (allowed_cores || any_grace) && i < gate->cells->len; i++) {
         struct agent_keeper_cell *cell = gate->cells->pdata[i];
         bool harmful = gate->beside_job && cell->sweeps_cache;
         cores += cell->dying || harmful ? 0 : cell->cores;
-        set_frozen(cell->freeze_fd, &cell->frozen, harmful || cores > allowed_cores);
+        set_frozen(cell->freeze_fd, &cell->frozen,
+                   (harmful || cores > allowed_cores) && !has_grace(gate, cell));
     }
-    set_frozen(gate->freeze_fd, &gate->frozen, allowed_cores == 0);
+    set_frozen(gate->freeze_fd, &gate->frozen, allowed_cores == 0 && !any_grace);
     pthread_mutex_unlock(&gate->mutex);
 }
 
@@ -81,6 +92,17 @@ void agent_gate_follow(struct agent_gate *gate, const struct sc_yield_action *ac
     gate->allowed_cores[AGENT_BY_POLICY] = action->thawed_cores;
     gate->beside_job = action->beside_job;
     gate->avoided = action->avoided;
+    apply_and_unlock(gate);
+}
+
+void agent_gate_grant_grace(struct agent_gate *gate, uint64_t number)
+{
+    pthread_mutex_lock(&gate->mutex);
+    for (guint i = 0; i < gate->cells->len; i++) {
+        struct agent_keeper_cell *cell = gate->cells->pdata[i];
+        if (cell->number == number && !cell->grace_mono_ns)
+            cell->grace_mono_ns = base_mono_ns() + AGENT_GRACE_MS * NS_PER_MS;
+    }
     apply_and_unlock(gate);
 }
 

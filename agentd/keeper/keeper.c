@@ -170,6 +170,11 @@ static bool take_order(struct agent_keeper *keeper)
         memcpy(&beat, &order, sizeof beat);
         keeper->is_lending = beat.cores > 0;
         agent_gate_allow(&keeper->gate, AGENT_BY_WORKER, beat.cores);
+    } else if (size == sizeof(struct agent_grace)) {
+        struct agent_grace grace;
+        memcpy(&grace, &order, sizeof grace);
+        if (keeper->options->dedicated || !keeper->options->policy->needs_absence)
+            agent_gate_grant_grace(&keeper->gate, grace.cell);
     } else if (size == sizeof order && fd >= 0) {
         start_cell(keeper, &order, g_steal_fd(&fd));
     }
@@ -193,11 +198,13 @@ static void mind_pulse(struct agent_keeper *keeper, int64_t heard_mono_ns)
         kill_cells(keeper);
 }
 
-static void serve(struct agent_keeper *keeper, int signal_fd)
+/* Until the worker has gone; or until a signal comes, which is left unread, and the worker has then had its
+ * time to send checkpoints. */
+static void serve(struct agent_keeper *keeper, pid_t worker, int signal_fd)
 {
     static struct pollfd fds[POLL_CELLS + 2 * AGENT_MAX_CELLS];
     const GPtrArray *cells = keeper->gate.cells;
-    int64_t heard_mono_ns = base_mono_ns();
+    int64_t heard_mono_ns = base_mono_ns(), stop_mono_ns = 0;
 
     fds[POLL_SIGNALS] = (struct pollfd){signal_fd, POLLIN};
     fds[POLL_WORKER] = (struct pollfd){keeper->worker_fd, POLLIN};
@@ -207,7 +214,7 @@ static void serve(struct agent_keeper *keeper, int signal_fd)
             fds[POLL_CELLS + 2 * i] = (struct pollfd){cell->pid_fd, POLLIN};
             fds[POLL_CELLS + 2 * i + 1] = (struct pollfd){cell->dying ? -1 : cell->socket_fd, POLLRDHUP};
         }
-        if (poll(fds, POLL_CELLS + 2 * cells->len, cells->len ? AGENT_BEAT_MS / 2 : -1) < 0)
+        if (poll(fds, POLL_CELLS + 2 * cells->len, cells->len || stop_mono_ns ? AGENT_BEAT_MS / 2 : -1) < 0)
             continue;
 
         /* Cells go before new ones come, so that no core serves two jobs. */
@@ -217,11 +224,19 @@ static void serve(struct agent_keeper *keeper, int signal_fd)
             else if (fds[POLL_CELLS + 2 * i + 1].revents)
                 agent_cell_kill(keeper, cells->pdata[i], AGENT_NO_VERDICT);
         }
-        if (fds[POLL_SIGNALS].revents || (fds[POLL_WORKER].revents && !take_order(keeper)))
+        if (fds[POLL_SIGNALS].revents) {
+            fds[POLL_SIGNALS].fd = -1;
+            stop_mono_ns = heard_mono_ns = base_mono_ns();
+            kill(worker, SIGTERM);
+        }
+        if (fds[POLL_WORKER].revents && !take_order(keeper))
             return;
         if (fds[POLL_WORKER].revents)
             heard_mono_ns = base_mono_ns();
         mind_pulse(keeper, heard_mono_ns);
+        if (stop_mono_ns && base_mono_ns() > MIN(heard_mono_ns, stop_mono_ns + AGENT_STOP_MS * NS_PER_MS) +
+                                                 STOP_GRACE_MS * NS_PER_MS)
+            return;
     }
 }
 
@@ -232,7 +247,6 @@ static int stop_worker(pid_t worker, int signal_fd)
     int status = 0;
 
     AUTO_CLOSE int worker_fd = pidfd_open(worker, 0);
-    kill(worker, SIGTERM);
     if (poll(&(struct pollfd){worker_fd, POLLIN}, 1, STOP_GRACE_MS) <= 0)
         kill(worker, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(worker, &status, 0));
@@ -268,7 +282,7 @@ int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
         g_thread_unref(g_thread_new("warden", agent_warden_run, keeper));
         g_thread_unref(g_thread_new("surroundings", agent_surroundings_run, keeper));
     }
-    serve(keeper, signal_fd);
+    serve(keeper, worker, signal_fd);
 
     /* The worker goes first, or it would report its guests' deaths as this machine's faults. */
     int status = stop_worker(worker, signal_fd);

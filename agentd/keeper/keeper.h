@@ -31,6 +31,7 @@ struct agent_keeper_cell {
     atomic_bool frozen, dying;
     atomic_bool sweeps_cache;
     _Atomic enum agent_verdict verdict;
+    int64_t grace_mono_ns; /* when its grace ends, or 0; under the gate's mutex */
 
     /* The warden's own. */
     uint64_t memory_bytes, scratch_bytes;
@@ -57,6 +58,7 @@ struct agent_gate {
     atomic_bool frozen;
     bool beside_job;
     struct sc_cpu_set avoided;
+    atomic_bool is_hot, is_short_of_memory; /* either suspends every grace */
 };
 
 struct agent_keeper {
@@ -135,6 +137,9 @@ void agent_gate_remove(struct agent_gate *gate, struct agent_keeper_cell *cell);
 bool agent_gate_has_cells(struct agent_gate *gate);
 void agent_gate_allow(struct agent_gate *gate, enum agent_allowance by, uint32_t cores);
 void agent_gate_follow(struct agent_gate *gate, const struct sc_yield_action *action);
+
+/* Lets a cell run for AGENT_GRACE_MS whatever the owner does. The keeper's next pulse after that ends it. */
+void agent_gate_grant_grace(struct agent_gate *gate, uint64_t number);
 
 /* A cell's `sweeps_cache` has changed. */
 void agent_gate_refresh(struct agent_gate *gate);

@@ -98,7 +98,7 @@ void *agent_surroundings_run(void *context)
          agent_keeper_sleep(keeper->wake_surroundings_fd, -1, busy ? BUSY_LOOK_NS : IDLE_LOOK_NS)) {
         busy = keeper->holding || agent_gate_has_cells(&keeper->gate);
         now.on_battery = any_folder("/sys/class/power_supply/*", is_draining, 0);
-        now.hot = is_hot(now.hot);
+        keeper->gate.is_hot = now.hot = is_hot(now.hot);
         agent_gate_allow(&keeper->gate, AGENT_BY_SURROUNDINGS, now.on_battery || now.hot ? 0 : UINT32_MAX);
 
         /* Presence only lengthens a wait, so an idle agent need not wake logind to ask. */

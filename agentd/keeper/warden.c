@@ -65,6 +65,7 @@ static void mind_memory(struct warden *warden)
 
     struct sc_memory_action action = sc_memory_step(&warden->memory, sample);
     uint64_t ceiling_bytes = MAX(action.ceiling_bytes, CEILING_MIN_BYTES);
+    warden->keeper->gate.is_short_of_memory = warden->memory.short_mono_ns || action.evict;
     if (action.evict)
         agent_cell_kill(warden->keeper, largest, AGENT_SHORT_OF_MEMORY);
     if (!cgroup->has_memory || action.evict)

@@ -26,6 +26,7 @@ static void free_attempt(void *memory)
     move_to(attempt, NULL);
     agent_need_fini(attempt->worker, &attempt->need);
     g_clear_pointer(&attempt->spool, agent_spool_free);
+    g_clear_pointer(&attempt->saving, agent_saving_free);
     buffer_free(attempt->result);
     agent_worker_pump(attempt->worker);
 }
@@ -73,6 +74,8 @@ void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell,
     move_to(attempt, batch);
     attempt->state = AGENT_RUNNING;
     attempt->cell = cell;
+    if (attempt->job->brief.spec.has_saves && !attempt->job->brief.spec.in_place)
+        attempt->saving = agent_saving_new(attempt);
 }
 
 void agent_attempt_put_back(struct agent_attempt *attempt)
@@ -80,6 +83,7 @@ void agent_attempt_put_back(struct agent_attempt *attempt)
     struct agent_worker *worker = attempt->worker;
 
     g_clear_pointer(&attempt->spool, agent_spool_free);
+    g_clear_pointer(&attempt->saving, agent_saving_free);
     if (attempt->recalled) {
         agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
         wire_timer_start(worker->loop, &worker->report, 0);
@@ -93,8 +97,37 @@ void agent_attempt_put_back(struct agent_attempt *attempt)
     agent_worker_pump(worker);
 }
 
+void agent_attempt_leave(struct agent_attempt *attempt)
+{
+    if (!attempt->saving) {
+        agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
+        return;
+    }
+    g_clear_pointer(&attempt->spool, agent_spool_free);
+    move_to(attempt, NULL);
+    attempt->cell = NULL;
+    attempt->state = AGENT_LEAVING;
+    agent_worker_pump(attempt->worker);
+    agent_saving_leave(attempt->saving);
+}
+
+void agent_attempt_miss(struct agent_attempt *attempt, int error)
+{
+    const uint8_t *hash = attempt->task.checkpoint.hash;
+
+    /* Another attempt of the task may have replaced the checkpoint since this one was given out. */
+    if (error == -ENODATA && attempt->task.has_checkpoint &&
+        memcmp(attempt->job->missed_hash, hash, WIRE_HASH_BYTES) != 0) {
+        memcpy(attempt->job->missed_hash, hash, WIRE_HASH_BYTES);
+        agent_attempt_leave(attempt);
+    } else {
+        agent_attempt_fault(attempt, "an input file did not arrive: %s", wire_fetch_explain(error));
+    }
+}
+
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
 {
+    g_clear_pointer(&attempt->saving, agent_saving_free);
     if (!result.has_stored)
         g_clear_pointer(&attempt->spool, agent_spool_free);
     attempt->cell = NULL;
@@ -163,6 +196,8 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
 
     attempt->cores = wire_task_cores(&job->brief.spec, &attempt->task.traits);
     agent_need_init(worker, &attempt->need, job->brief.user, attempt->task.inputs);
+    if (attempt->task.has_checkpoint)
+        agent_need_add(worker, &attempt->need, job->brief.user, &attempt->task.checkpoint);
     /* Its files set out now, while earlier tasks run. */
     agent_need_ask(worker, &job->need, id->job);
     agent_need_ask(worker, &attempt->need, id->job);
@@ -211,22 +246,52 @@ static void report_again(void *serial, void *value, void *unused)
     struct agent_attempt *attempt = value;
     if (attempt->result && !attempt->queue)
         report_soon(attempt);
+    if (attempt->saving)
+        agent_saving_offer(attempt->saving);
+}
+
+static void recall(struct agent_worker *worker, struct bytes attempts, bool evicts)
+{
+    for (msg_Attempt id; WIRE_LIST_NEXT(&attempts, Attempt, &id);) {
+        struct agent_attempt *attempt = find_attempt(worker, &id);
+        if (!attempt)
+            continue;
+        attempt->recalled = true;
+        if (attempt->state == AGENT_WAITING)
+            agent_attempt_put_back(attempt);
+        else if (attempt->state == AGENT_RUNNING && evicts)
+            agent_cell_evict(attempt->cell, attempt);
+    }
+}
+
+void agent_attempts_take_receipt(struct agent_worker *worker, const msg_Checkpoint *receipt)
+{
+    const struct agent_attempt *attempt = find_attempt(worker, &receipt->attempt);
+
+    if (attempt && attempt->saving)
+        agent_saving_take_receipt(attempt->saving);
+}
+
+static gboolean is_saving(void *serial, void *value, void *unused)
+{
+    const struct agent_attempt *attempt = value;
+    return attempt->saving != NULL;
+}
+
+bool agent_attempts_are_saving(const struct agent_worker *worker)
+{
+    return g_hash_table_find(worker->attempts, is_saving, NULL) != NULL;
 }
 
 void agent_attempts_release(struct agent_worker *worker, const msg_Release *release)
 {
-    struct bytes released = release->attempts, recalled = release->recalls;
+    struct bytes released = release->attempts;
     void *job;
 
     for (msg_Attempt id; WIRE_LIST_NEXT(&released, Attempt, &id);)
         g_hash_table_remove(worker->attempts, GSIZE_TO_POINTER(id.serial));
-    for (msg_Attempt id; WIRE_LIST_NEXT(&recalled, Attempt, &id);) {
-        struct agent_attempt *attempt = find_attempt(worker, &id);
-        if (attempt)
-            attempt->recalled = true;
-        if (attempt && attempt->state == AGENT_WAITING)
-            agent_attempt_put_back(attempt);
-    }
+    recall(worker, release->recalls, false);
+    recall(worker, release->evictions, true);
     if (g_hash_table_steal_extended(worker->jobs, GSIZE_TO_POINTER(release->job), NULL, &job))
         drop_job(worker, job);
     if (release->registered) {

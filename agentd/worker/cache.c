@@ -222,12 +222,19 @@ static void bring(struct file *file, uint64_t job)
 
 /* ---- Needs */
 
+void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32_t user, const msg_Blob *blob)
+{
+    if (!need->files)
+        need->files = g_ptr_array_new_with_free_func(unpin);
+    g_ptr_array_add(need->files, pin(worker, user, blob));
+}
+
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs)
 {
-    *need = (struct agent_need){inputs.size ? g_ptr_array_new_with_free_func(unpin) : NULL};
+    *need = (struct agent_need){0};
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
         if (input.has_blob)
-            g_ptr_array_add(need->files, pin(worker, user, &input.blob));
+            agent_need_add(worker, need, user, &input.blob);
     evict(&worker->cache);
 }
 

@@ -12,7 +12,6 @@
 /* Short tasks go to a cell this much work at a time, which spares each a round trip to the worker. */
 #define BATCH_S 0.008F
 #define BATCH_MAX_TASKS 32
-#define SPOOL_BACKLOG_MAX_BYTES MIB
 
 struct agent_cell {
     struct agent_worker *worker;
@@ -29,7 +28,9 @@ struct agent_cell {
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy, frozen;
     int64_t idle_mono_ns;
-    GString *end; /* an encoded TaskEnd that waits for the spool */
+    GString *end;          /* an encoded TaskEnd that waits for the spool */
+    size_t backlog_bytes;  /* of that spool */
+    int64_t grace_mono_ns; /* when the grace of its evicted attempt ends, or 0 */
 };
 
 /* A clock that stands still while the cell is frozen, alone or with all others. */
@@ -42,6 +43,12 @@ static int64_t run_ns_of(const struct agent_cell *cell)
 static float run_s_of(const struct agent_cell *cell)
 {
     return (float)(run_ns_of(cell) - cell->start_run_ns) / NS_PER_S;
+}
+
+/* What its checkpoint stands for, at this machine's speed. */
+static float resumed_s_of(const struct agent_attempt *attempt)
+{
+    return attempt->task.saved_s / attempt->worker->facts.index;
 }
 
 static void add_lent(GString *hashes, struct bytes inputs)
@@ -99,6 +106,8 @@ static void shorten_batch(struct agent_cell *cell, guint count)
 void agent_cell_close(struct agent_cell *cell)
 {
     shorten_batch(cell, 0);
+    if (cell->grace_mono_ns)
+        wire_timer_start(cell->worker->loop, &cell->worker->terms.review, 0);
     if (cell->link)
         wire_link_close(cell->link);
     g_ptr_array_remove(cell->worker->cells, cell);
@@ -146,11 +155,94 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
         (verdict == AGENT_OVER_DISK ||
          (verdict == AGENT_OVER_STREAMS && cell->limits.streams_bytes == cell->limits.disk_bytes)))
         agent_attempt_fault(attempt, "%s", reason);
+    else if (attempt && evicted)
+        agent_attempt_leave(attempt);
     else if (attempt)
         agent_attempt_finish(attempt,
-                             (msg_Result){.outcome = evicted ? msg_OUTCOME_RETURNED : msg_OUTCOME_STOPPED,
-                                          .detail = bytes_of_text(reason)});
+                             (msg_Result){.outcome = msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
     agent_cell_close(cell);
+}
+
+/* The running attempt's, or NULL. */
+static struct agent_saving *saving_of(const struct agent_cell *cell)
+{
+    return cell->batch.head && !cell->end ? ((const struct agent_attempt *)cell->batch.head->data)->saving
+                                          : NULL;
+}
+
+static void ask_to_save(struct agent_cell *cell)
+{
+    agent_saving_want(saving_of(cell), run_s_of(cell));
+    if (cell->job->brief.spec.saves.signal)
+        wire_link_send(cell->link, WIRE_MESSAGE(save, 0));
+}
+
+void agent_cells_save(struct agent_worker *worker)
+{
+    for (guint i = 0; i < worker->cells->len; i++)
+        if (saving_of(worker->cells->pdata[i]))
+            ask_to_save(worker->cells->pdata[i]);
+}
+
+/* Returns whether the cell is still there, in its grace. */
+static bool evict(struct agent_cell *cell)
+{
+    struct agent_worker *worker = cell->worker;
+
+    if (cell->grace_mono_ns)
+        return true;
+    if (!saving_of(cell) || !cell->job->brief.spec.saves.signal || worker->surroundings.hot ||
+        worker->resting == msg_REASON_SHORT_OF_MEMORY) {
+        stop(cell, AGENT_NO_VERDICT);
+        return false;
+    }
+    cell->grace_mono_ns = base_mono_ns() + AGENT_GRACE_MS * NS_PER_MS;
+    send(worker->keeper_fd, &(struct agent_grace){cell->number}, sizeof(struct agent_grace), MSG_NOSIGNAL);
+    wire_link_send(cell->link, WIRE_MESSAGE(save, 0));
+    wire_timer_start(worker->loop, &worker->terms.review, 0);
+    return true;
+}
+
+void agent_cell_evict(struct agent_cell *cell, const struct agent_attempt *attempt)
+{
+    /* One that has ended gives its result. One that waits takes the batch along, whose first has only just
+     * begun. */
+    if (attempt != g_queue_peek_head(&cell->batch) || !cell->end)
+        evict(cell);
+}
+
+void agent_cells_evict(struct agent_worker *worker, uint32_t cores)
+{
+    uint32_t leaving_cores = 0;
+
+    for (guint i = worker->cells->len;
+         i-- > 0 && (cores == 0 || worker->busy_cores > cores + leaving_cores);) {
+        struct agent_cell *cell = worker->cells->pdata[i];
+        if (evict(cell))
+            leaving_cores += cell->cores;
+    }
+}
+
+bool agent_cells_have_grace(const struct agent_worker *worker)
+{
+    for (guint i = 0; i < worker->cells->len; i++)
+        if (((const struct agent_cell *)worker->cells->pdata[i])->grace_mono_ns)
+            return true;
+    return false;
+}
+
+static void mind_clock(struct agent_cell *cell)
+{
+    const struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
+
+    if (!attempt || cell->end)
+        return;
+    if (cell->limits.time_s > 0 && resumed_s_of(attempt) + run_s_of(cell) > cell->limits.time_s)
+        stop(cell, AGENT_OVER_TIME);
+    else if (cell->grace_mono_ns && base_mono_ns() > cell->grace_mono_ns)
+        stop(cell, AGENT_NO_VERDICT);
+    else if (!cell->grace_mono_ns && attempt->saving && agent_saving_is_due(attempt->saving, run_s_of(cell)))
+        ask_to_save(cell);
 }
 
 void agent_cells_beat(void *context)
@@ -158,20 +250,11 @@ void agent_cells_beat(void *context)
     struct agent_worker *worker = context;
 
     agent_terms_tell_keeper(worker);
-    for (guint i = worker->cells->len; i-- > 0;) {
-        struct agent_cell *cell = worker->cells->pdata[i];
-        if (cell->busy && !cell->end && cell->limits.time_s > 0 && run_s_of(cell) > cell->limits.time_s)
-            stop(cell, AGENT_OVER_TIME);
-    }
+    for (guint i = worker->cells->len; i-- > 0;)
+        mind_clock(worker->cells->pdata[i]);
     close_idle(worker, 0);
     if (worker->cells->len)
         wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
-}
-
-void agent_cells_evict(struct agent_worker *worker, uint32_t cores)
-{
-    for (guint i = worker->cells->len; i-- > 0 && (cores == 0 || worker->busy_cores > cores);)
-        stop(worker->cells->pdata[i], AGENT_NO_VERDICT);
 }
 
 void agent_cells_hear(struct agent_worker *worker, const struct agent_notice *news)
@@ -228,6 +311,8 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     if (result.run_s > BATCH_S)
         result.run_s = MIN(result.run_s, MAX(run_s_of(cell), BATCH_S));
     attempt->job->last_run_s = result.run_s;
+    result.resumed_s = resumed_s_of(attempt);
+    result.run_s += result.resumed_s;
     start_clock(cell);
     result.has_stored = attempt->spool != NULL;
     if (result.has_stored)
@@ -239,17 +324,26 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     else
         agent_attempt_finish(attempt, result);
     shorten_batch(cell, cell->batch.length);
-    if (end->spent || !cell->link)
+    if (end->spent || !cell->link || cell->grace_mono_ns)
         agent_cell_close(cell);
+}
+
+void agent_cell_throttle(struct agent_cell *cell)
+{
+    /* The next task's messages wait until this one has ended. */
+    bool is_behind = cell->backlog_bytes > (cell->end ? 0 : AGENT_SPOOL_BACKLOG_MAX_BYTES);
+
+    if (cell->link)
+        wire_link_pause(cell->link,
+                        is_behind || (saving_of(cell) && agent_saving_is_behind(saving_of(cell))));
 }
 
 static void on_spooled(void *context, size_t backlog_bytes)
 {
     struct agent_cell *cell = context;
 
-    /* The next task's messages wait until this one has ended. */
-    if (cell->link)
-        wire_link_pause(cell->link, backlog_bytes > (cell->end ? 0 : SPOOL_BACKLOG_MAX_BYTES));
+    cell->backlog_bytes = backlog_bytes;
+    agent_cell_throttle(cell);
     if (backlog_bytes || !cell->end)
         return;
 
@@ -278,6 +372,16 @@ static enum agent_verdict weigh_output(struct agent_cell *cell, struct bytes pie
                                                                                         : AGENT_NO_VERDICT;
 }
 
+static void take_snapshot(struct agent_cell *cell, const msg_Snapshot *part)
+{
+    uint64_t files_bytes = MIN(cell->limits.disk_bytes, WIRE_CHECKPOINT_MAX_BYTES) / 8 * 9;
+    uint64_t max_bytes =
+        MIN(files_bytes + cell->output_bytes + 2 * WIRE_BATCH_BYTES, WIRE_CHECKPOINT_MAX_BYTES);
+
+    if (agent_saving_take_part(saving_of(cell), part, run_s_of(cell), max_bytes) < 0)
+        stop(cell, AGENT_OVER_DISK);
+}
+
 static int on_message(void *context, const msg_Message *message)
 {
     struct agent_cell *cell = context;
@@ -293,6 +397,11 @@ static int on_message(void *context, const msg_Message *message)
         stop(cell, verdict);
     } else if (message->which_body == msg_Message_handback_tag) {
         shorten_batch(cell, 1);
+    } else if (message->which_body == msg_Message_snapshot_tag && saving_of(cell)) {
+        take_snapshot(cell, &message->snapshot);
+    } else if (message->which_body == msg_Message_save_tag) {
+        if (cell->grace_mono_ns)
+            stop(cell, AGENT_NO_VERDICT);
     } else if (is_output) {
         spool(cell, attempt, message->output.pieces);
     } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {
@@ -315,7 +424,7 @@ static void on_ended(void *context, int error)
     if (cell->end)
         return;
     agent_worker_hear_keeper(cell->worker);
-    if (cell->verdict) {
+    if (cell->verdict || cell->grace_mono_ns) {
         stop(cell, cell->verdict);
         return;
     }
@@ -403,8 +512,9 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
     /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
     guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, BATCH_MAX_TASKS) : 1;
     most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
-    /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. */
-    if (cell->limits.time_s > 0 && attempt->job->brief.spec.in_place)
+    /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. Snapshots name
+     * no task. */
+    if (attempt->job->brief.spec.in_place ? cell->limits.time_s > 0 : attempt->job->brief.spec.has_saves)
         most = 1;
     g_autoptr(GString) tasks = g_string_new(NULL);
 

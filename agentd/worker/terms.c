@@ -78,7 +78,7 @@ void agent_terms_review(void *context)
     uint32_t before = terms->cores;
 
     terms->closure = closure_at(worker, now_unix_s);
-    terms->cores = agent_terms_cores_at(worker, now_unix_s);
+    terms->cores = worker->stop_mono_ns ? 0 : agent_terms_cores_at(worker, now_unix_s);
     time_freezes(worker);
     if (worker->history)
         agent_history_note(worker->history);
@@ -86,10 +86,11 @@ void agent_terms_review(void *context)
         agent_terms_tell_keeper(worker);
     /* The outlook goes first, or evicted tasks would come straight back. */
     agent_uplink_tell_outlook(worker);
-    if (terms->closure != msg_REASON_PAUSED || pause_s > SHORT_PAUSE_S)
+    if (terms->closure != msg_REASON_PAUSED || pause_s > SHORT_PAUSE_S || worker->stop_mono_ns)
         agent_cells_evict(worker, terms->cores);
 
-    unsigned pace_us = MIN(worker->share.offered_cores, terms->cores) ? 0 : YIELDING_PACE_US;
+    bool is_hurried = worker->stop_mono_ns || agent_cells_have_grace(worker);
+    unsigned pace_us = MIN(worker->share.offered_cores, terms->cores) || is_hurried ? 0 : YIELDING_PACE_US;
     wire_lane_pace(worker->hasher, pace_us);
     wire_lane_pace(worker->disk, pace_us);
     agent_gauge_pace(&worker->cache.gauge, pace_us != 0);

@@ -2,6 +2,8 @@
 #include "agentd/worker/worker.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sched-core/checkpoint.h"
+#include "sched-core/forecast/history.h"
 #include "wire/format/ticket.h"
 #include "wire/net/socket.h"
 #include "wire/net/tls.h"
@@ -64,10 +66,14 @@ void agent_uplink_tell_forecast(struct agent_worker *worker)
 {
     g_autoptr(GString) storage = g_string_new(NULL);
 
-    if (worker->uplink.registered && worker->history)
-        wire_link_send(worker->uplink.link,
-                       &(msg_Message){msg_Message_forecast_tag,
-                                      .forecast = agent_history_forecast(worker->history, storage)});
+    if (!worker->uplink.registered || !worker->history)
+        return;
+
+    msg_Forecast forecast = agent_history_forecast(worker->history, storage);
+    wire_link_send(worker->uplink.link, &(msg_Message){msg_Message_forecast_tag, .forecast = forecast});
+    worker->expects_off = sc_checkpoint_expects_off((float)forecast.steps.data[2] / SC_FULL);
+    if (worker->expects_off)
+        agent_cells_save(worker);
 }
 
 static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
@@ -109,6 +115,9 @@ static int on_message(void *context, const msg_Message *message)
         if (message->release.registered)
             agent_uplink_tell_forecast(worker);
         agent_uplink_tell_outlook(worker);
+        return 0;
+    case msg_Message_checkpoint_tag:
+        agent_attempts_take_receipt(worker, &message->checkpoint);
         return 0;
     case msg_Message_want_tag:
         return wire_server_take(worker->uplink.server, &message->want);

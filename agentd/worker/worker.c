@@ -49,7 +49,7 @@ static bool advance(struct agent_worker *worker)
         struct agent_attempt *attempt = node->data;
         int ready = agent_attempt_check_inputs(attempt);
         if (ready < 0) {
-            agent_attempt_fault(attempt, "an input file did not arrive: %s", wire_fetch_explain(ready));
+            agent_attempt_miss(attempt, ready);
             return true;
         }
         if (ready && worker->busy_cores + attempt->cores > cores)
@@ -115,9 +115,28 @@ static void end_rest(void *worker)
     agent_terms_review(worker);
 }
 
-static void on_signal(void *worker, int number)
+/* Ends the loop once no checkpoint is on its way to the pool. */
+static void try_to_stop(void *context)
 {
-    wire_loop_stop(((struct agent_worker *)worker)->loop);
+    struct agent_worker *worker = context;
+
+    if (!worker->uplink.registered || !agent_attempts_are_saving(worker) ||
+        base_mono_ns() - worker->stop_mono_ns > AGENT_STOP_MS * NS_PER_MS) {
+        wire_loop_stop(worker->loop);
+        return;
+    }
+    agent_terms_review(worker);
+    agent_terms_tell_keeper(worker);
+    wire_timer_start(worker->loop, &worker->stop, AGENT_BEAT_MS);
+}
+
+static void on_signal(void *context, int number)
+{
+    struct agent_worker *worker = context;
+
+    if (!worker->stop_mono_ns)
+        worker->stop_mono_ns = base_mono_ns();
+    try_to_stop(worker);
 }
 
 int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd, struct agent_meter *meter)
@@ -135,6 +154,7 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
         .pump = {pump, &worker},
         .beat = {agent_cells_beat, &worker},
         .rest = {end_rest, &worker},
+        .stop = {try_to_stop, &worker},
     };
     base_raise_file_limit();
     worker.hasher = wire_lane_new(worker.loop, "hash");

@@ -8,8 +8,11 @@
 #include "wire/files/fetch.h"
 #include "wire/files/serve.h"
 
+#define AGENT_SPOOL_BACKLOG_MAX_BYTES MIB
+
 struct agent_cell;
 struct agent_history;
+struct agent_saving;
 struct agent_spool;
 
 /* The cached files that a job or a task needs, pinned against eviction. */
@@ -23,13 +26,15 @@ struct agent_job {
     msg_JobBrief brief; /* points into `storage` */
     GString *storage;
     struct agent_need need;
-    bool confirmed;   /* on this connection */
-    float last_run_s; /* 0 until a task has run here */
+    bool confirmed;                       /* on this connection */
+    float last_run_s;                     /* 0 until a task has run here */
+    uint8_t missed_hash[WIRE_HASH_BYTES]; /* of the last checkpoint that the coordinator no longer had */
 };
 
 enum agent_attempt_state {
     AGENT_WAITING,
     AGENT_RUNNING,  /* or about to, in a cell's batch */
+    AGENT_LEAVING,  /* evicted, while its checkpoint travels */
     AGENT_FINISHED, /* kept until the coordinator releases it */
     AGENT_GIVEN_UP, /* forgotten once reported */
 };
@@ -44,10 +49,11 @@ struct agent_attempt {
     int64_t arrived_mono_ns;
     uint32_t cores;
     struct agent_need need;
-    struct agent_cell *cell;   /* while running */
-    struct agent_spool *spool; /* if its output is large */
-    GString *result;           /* encoded, once finished */
-    msg_Task task;             /* points into `encoded` */
+    struct agent_cell *cell;     /* while running */
+    struct agent_spool *spool;   /* if its output is large */
+    struct agent_saving *saving; /* while running or leaving, if its job has checkpoints */
+    GString *result;             /* encoded, once finished */
+    msg_Task task;               /* points into `encoded` */
     uint8_t encoded[];
 };
 
@@ -108,8 +114,10 @@ struct agent_worker {
     int64_t frozen_ns, frozen_mono_ns; /* in all freezes that have ended; when this one began, or 0 */
     uint64_t last_spool, last_cell;
     GQueue visitors;
-    bool measuring; /* the speed, for some of them */
-    struct wire_timer pump, report, beat, rest;
+    bool measuring;       /* the speed, for some of them */
+    bool expects_off;     /* by the latest forecast */
+    int64_t stop_mono_ns; /* when it was told to stop, or 0 */
+    struct wire_timer pump, report, beat, rest, stop;
 };
 
 /* ---- worker.c */
@@ -173,6 +181,11 @@ int agent_job_take(struct agent_worker *worker, const msg_Message *brief);
 int agent_attempts_take(struct agent_worker *worker, struct bytes tasks);
 void agent_attempts_release(struct agent_worker *worker, const msg_Release *release);
 
+void agent_attempts_take_receipt(struct agent_worker *worker, const msg_Checkpoint *receipt);
+
+/* Whether any could still send a checkpoint. */
+bool agent_attempts_are_saving(const struct agent_worker *worker);
+
 /* Drops the attempts that have not started, and appends the Attempt of each other, for a Registration. */
 void agent_attempts_list(struct agent_worker *worker, GString *out_list);
 
@@ -182,6 +195,12 @@ void agent_attempt_put_back(struct agent_attempt *attempt);
 
 /* As agent_need_check(), for its own files and its job's. */
 int agent_attempt_check_inputs(struct agent_attempt *attempt);
+
+/* An input cannot come. */
+void agent_attempt_miss(struct agent_attempt *attempt, int error);
+
+/* Takes it from its cell, and hands it back to the pool after its last checkpoint. */
+void agent_attempt_leave(struct agent_attempt *attempt);
 
 /* `result` lacks only the attempt. */
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result);
@@ -205,8 +224,39 @@ void agent_cells_hear(struct agent_worker *worker, const struct agent_notice *ne
 /* Hands the youngest running attempts back to the pool, until the rest fit in `cores`. */
 void agent_cells_evict(struct agent_worker *worker, uint32_t cores);
 
+/* Hands the attempt back, after a grace if it is the running one and saves on a signal. */
+void agent_cell_evict(struct agent_cell *cell, const struct agent_attempt *attempt);
+bool agent_cells_have_grace(const struct agent_worker *worker);
+
+/* Has every running attempt send a checkpoint, if it can. */
+void agent_cells_save(struct agent_worker *worker);
+
+/* Stops or resumes reading from the launcher, by what is still to be written. */
+void agent_cell_throttle(struct agent_cell *cell);
+
 /* Appends a Guest for each running attempt. */
 void agent_cells_list(const struct agent_worker *worker, GString *out_list);
+
+/* ---- checkpoint.c: `run_s` is how long the attempt has run */
+
+struct agent_saving *agent_saving_new(struct agent_attempt *attempt);
+void agent_saving_free(struct agent_saving *saving);
+
+/* -EFBIG if the snapshot passes `max_bytes`. */
+int agent_saving_take_part(struct agent_saving *saving, const msg_Snapshot *part, float run_s,
+                           uint64_t max_bytes);
+bool agent_saving_is_behind(const struct agent_saving *saving);
+
+/* Has the latest snapshot sent, or else the next; both, if the task is being asked for another. */
+void agent_saving_want(struct agent_saving *saving, float run_s);
+bool agent_saving_is_due(const struct agent_saving *saving, float run_s);
+
+/* Repeats an unanswered offer, on a new connection. */
+void agent_saving_offer(const struct agent_saving *saving);
+
+/* Both may finish a leaving attempt, which frees `saving`. */
+void agent_saving_take_receipt(struct agent_saving *saving);
+void agent_saving_leave(struct agent_saving *saving);
 
 /* ---- cache.c */
 
@@ -216,6 +266,8 @@ void agent_cache_open(struct agent_worker *worker);
 void agent_cache_review(void *worker);
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                      struct bytes inputs);
+void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32_t user,
+                    const msg_Blob *blob);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
 
 /* Whether all its files are here. */

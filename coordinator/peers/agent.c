@@ -70,6 +70,16 @@ void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt)
     flush_soon(agent);
 }
 
+void coord_agent_evict(struct coord_agent *agent, const msg_Attempt *attempt)
+{
+    g_autoptr(GString) list = g_string_new(NULL);
+
+    WIRE_LIST_ADD(list, Attempt, attempt);
+    flush(agent);
+    if (agent->peer)
+        coord_peer_send(agent->peer, WIRE_MESSAGE(release, .evictions = bytes_of(list)));
+}
+
 void coord_agent_release_job(struct coord_agent *agent, uint64_t job)
 {
     if (!g_hash_table_remove(agent->briefed, GSIZE_TO_POINTER(job)))
@@ -265,6 +275,8 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return -EBADMSG;
     if (message->which_body == msg_Message_result_batch_tag)
         return coord_result_take_all(peer->agent, message->result_batch.results);
+    if (message->which_body == msg_Message_checkpoint_tag)
+        return coord_checkpoint_take(peer->agent, &message->checkpoint);
     if (message->which_body == msg_Message_forecast_tag)
         return take_forecast(peer->agent, message);
     if (message->which_body != msg_Message_outlook_tag)

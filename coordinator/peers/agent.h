@@ -32,4 +32,8 @@ float coord_agent_free_day(const struct coord_agent *agent);
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task);
 void coord_agent_recall(struct coord_agent *agent, const msg_Attempt *attempt);
 void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt);
+
+/* The agent stops the attempt, sends its checkpoint if it has one, and answers with OUTCOME_RETURNED; or with
+ * its result, if that comes first. */
+void coord_agent_evict(struct coord_agent *agent, const msg_Attempt *attempt);
 void coord_agent_release_job(struct coord_agent *agent, uint64_t job);

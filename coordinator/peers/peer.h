@@ -22,6 +22,7 @@ struct coord_peer {
     unsigned n_requests;
 
     struct coord_agent *agent; /* once registered */
+    unsigned n_checkpoints;    /* on their way from it */
 
     /* A dispatcher's session. */
     bool has_session;
@@ -93,6 +94,11 @@ void coord_transfer_locate(void *peer, struct wire_read *read, const msg_Want *w
  */
 void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob *blob,
                           void (*done)(struct coord_peer *peer, void *context, int error), void *context);
+
+/* The same for a task's checkpoint, with the errors of coord_store_set_checkpoint(). */
+void coord_transfer_fetch_checkpoint(struct coord_peer *peer, const msg_Checkpoint *checkpoint,
+                                     void (*done)(struct coord_peer *peer, void *context, int error),
+                                     void *context);
 
 /* ---- Each of these handles messages of its kind, and returns -EBADMSG for one that breaks the protocol. */
 

@@ -1,5 +1,6 @@
 /* Taking in a job: its spec, values and inputs, then the files that the store lacks. Tasks come to exist only
  * when a Grow is committed, after everything that they need. */
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/paths.h"
@@ -43,10 +44,17 @@ static bool is_list_of_text(struct bytes list)
     return list.size == 0;
 }
 
+static bool are_valid_saves(const msg_Saves *saves)
+{
+    return base_path_is_beneath(saves->folder) && saves->signal <= SIGSYS && saves->every_s > 0;
+}
+
 static bool is_valid_spec(const msg_JobSpec *spec)
 {
     struct bytes folder = spec->folder;
 
+    if (spec->has_saves && !are_valid_saves(&spec->saves))
+        return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
            spec->words.size + spec->environment.size <= WIRE_SPEC_MAX_BYTES && spec->axes >= 1 &&
            spec->axes <= WIRE_MAX_AXES && spec->shape.cores <= WIRE_MAX_CORES && folder.size &&

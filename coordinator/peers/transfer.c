@@ -20,6 +20,7 @@ struct arrival {
     void (*done)(struct coord_peer *peer, void *context, int error);
     void *context;
     int error;
+    msg_Checkpoint checkpoint; /* with a blob, if the file is one */
 };
 
 struct keeping {
@@ -73,8 +74,12 @@ static void keep(struct coord_request *request, struct coord_store *store)
 {
     struct arrival *arrival = ((struct keeping *)request)->arrival;
 
-    arrival->error =
-        coord_store_add_file(store, arrival->job, &arrival->blob, arrival->path, bytes_of(request->in));
+    if (arrival->checkpoint.has_blob)
+        arrival->error =
+            coord_store_set_checkpoint(store, &arrival->checkpoint, arrival->path, bytes_of(request->in));
+    else
+        arrival->error =
+            coord_store_add_file(store, arrival->job, &arrival->blob, arrival->path, bytes_of(request->in));
     if (arrival->error < 0 && arrival->path)
         unlink(arrival->path);
 }
@@ -100,13 +105,26 @@ static void on_fetched(void *context, int error, struct bytes content)
     coord_request_submit(&keeping->request, keep, on_kept);
 }
 
+static void fetch(struct arrival what)
+{
+    struct coord_peer *peer = g_rc_box_acquire(what.peer);
+
+    what.path =
+        what.blob.size > COORD_SMALL_FILE_BYTES ? coord_store_incoming_path(&peer->pool->store) : NULL;
+    wire_fetch(peer->fetcher, &(struct wire_fetch_order){what.job, what.blob, what.path, what.path != NULL,
+                                                         on_fetched, g_memdup2(&what, sizeof what)});
+}
+
 void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob *blob,
                           void (*done)(struct coord_peer *peer, void *context, int error), void *context)
 {
-    struct arrival *arrival = g_new(struct arrival, 1);
-    char *path = blob->size > COORD_SMALL_FILE_BYTES ? coord_store_incoming_path(&peer->pool->store) : NULL;
+    fetch((struct arrival){peer, job, *blob, .done = done, .context = context});
+}
 
-    *arrival = (struct arrival){g_rc_box_acquire(peer), job, *blob, path, done, context};
-    wire_fetch(peer->fetcher,
-               &(struct wire_fetch_order){job, *blob, path, path != NULL, on_fetched, arrival});
+void coord_transfer_fetch_checkpoint(struct coord_peer *peer, const msg_Checkpoint *checkpoint,
+                                     void (*done)(struct coord_peer *peer, void *context, int error),
+                                     void *context)
+{
+    fetch((struct arrival){peer, checkpoint->attempt.job, checkpoint->blob, .done = done, .context = context,
+                           .checkpoint = *checkpoint});
 }

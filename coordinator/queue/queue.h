@@ -143,6 +143,13 @@ void coord_cost_learn(const struct coord_task *task, const struct coord_agent *a
 /* At the pace of the cores that run the job now. 0 if its costs do not tell. */
 float coord_cost_left_s(const struct coord_job *job, uint64_t tasks_left);
 
+/* ---- checkpoint.c */
+
+int coord_checkpoint_take(struct coord_agent *agent, const msg_Checkpoint *checkpoint);
+
+/* The task, in any state, has a new checkpoint and `saved_s`. */
+void coord_task_saved(struct coord_task *task);
+
 /* ---- result.c */
 
 void coord_result_init(struct coord_job *job);

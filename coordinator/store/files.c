@@ -87,29 +87,53 @@ static int move_in(struct coord_store *store, const char *from, const char *to)
     return 0;
 }
 
+int coord_store_put_file(struct coord_store *store, uint64_t user, const msg_Blob *blob, const char *path,
+                         struct bytes content)
+{
+    g_autofree char *final_path = path_of(store, user, blob->hash);
+    int error = path ? move_in(store, path, final_path) : 0;
+
+    if (error < 0)
+        return error;
+    SQL_RUN(store->sql, "INSERT OR IGNORE INTO file VALUES (?, ?, ?, iif(?, NULL, ?))", SQL_INT(user),
+            SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(path != NULL), SQL_BLOB(content));
+    return 0;
+}
+
 int coord_store_add_file(struct coord_store *store, uint64_t job, const msg_Blob *blob, const char *path,
                          struct bytes content)
 {
     uint64_t user = user_of(store, job);
-    g_autofree char *final_path = path_of(store, user, blob->hash);
-    int error = !user ? -ENOENT : path ? move_in(store, path, final_path) : 0;
+    int error = user ? coord_store_put_file(store, user, blob, path, content) : -ENOENT;
 
-    if (error < 0)
-        return error;
-    coord_store_use_file(store, job, blob);
-    SQL_RUN(store->sql, "INSERT OR IGNORE INTO file VALUES (?, ?, ?, iif(?, NULL, ?))", SQL_INT(user),
-            SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(path != NULL), SQL_BLOB(content));
-    return 0;
+    if (error == 0)
+        coord_store_use_file(store, job, blob);
+    return error;
+}
+
+void coord_store_drop_file(struct coord_store *store, uint64_t user, const uint8_t hash[WIRE_HASH_BYTES])
+{
+    struct file_name name = {user};
+
+    memcpy(name.hash, hash, WIRE_HASH_BYTES);
+    if (SQL_RUN(store->sql,
+                "DELETE FROM file WHERE user = ?1 AND hash = ?2 "
+                "AND NOT EXISTS (SELECT 1 FROM job_file WHERE user = ?1 AND hash = ?2) "
+                "AND NOT EXISTS (SELECT 1 FROM checkpoint WHERE user = ?1 AND hash = ?2)",
+                SQL_INT(user), SQL_HASH(name.hash)))
+        g_array_append_val(store->files_to_remove, name);
 }
 
 bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES],
                            char **out_path, GString *out_content)
 {
     uint64_t user = user_of(store, job);
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT content FROM job_file JOIN file USING (user, hash) WHERE user = ? AND hash = ? AND job = ?",
-        SQL_INT(user), SQL_HASH(hash), SQL_INT(job));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "SELECT content FROM file WHERE user = ?1 AND hash = ?2 AND ("
+                  "EXISTS (SELECT 1 FROM job_file WHERE user = ?1 AND hash = ?2 AND job = ?3) OR "
+                  "EXISTS (SELECT 1 FROM checkpoint WHERE user = ?1 AND hash = ?2 AND job = ?3))",
+                  SQL_INT(user), SQL_HASH(hash), SQL_INT(job));
 
     if (!base_sql_row(row))
         return false;
@@ -128,15 +152,8 @@ int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t 
                                              SQL_INT(job), SQL_INT(max_count));
     int count = 0;
 
-    for (; base_sql_row(row); count++) {
-        struct file_name name = {base_sql_uint(row, 0)};
-        memcpy(name.hash, base_sql_bytes(row, 1).data, WIRE_HASH_BYTES);
-        if (SQL_NUMBER(store->sql,
-                       "DELETE FROM file WHERE user = ?1 AND hash = ?2 AND NOT EXISTS "
-                       "(SELECT 1 FROM job_file WHERE user = ?1 AND hash = ?2) RETURNING 1",
-                       SQL_INT(name.user), SQL_HASH(name.hash)))
-            g_array_append_val(store->files_to_remove, name);
-    }
+    for (; base_sql_row(row); count++)
+        coord_store_drop_file(store, base_sql_uint(row, 0), base_sql_bytes(row, 1).data);
     return count;
 }
 

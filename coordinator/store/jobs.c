@@ -46,6 +46,7 @@ void coord_store_cancel_job(struct coord_store *store, uint64_t job)
         store->sql,
         "UPDATE job SET state = ?, open = 0, finished_unix_s = ? WHERE id = ? AND finished_unix_s IS NULL",
         SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s()), SQL_INT(job));
+    coord_store_sweep_checkpoints(store, job);
 }
 
 void coord_store_trouble_job(struct coord_store *store, uint64_t job)

@@ -27,6 +27,7 @@ void coord_store_add_results(struct coord_store *store, uint64_t job, struct byt
     SQL_RUN(store->sql, "UPDATE job SET done = ?, failed = ? WHERE id = ?", SQL_INT(status.done),
             SQL_INT(status.failed), SQL_INT(job));
     coord_store_settle_job(store, job);
+    coord_store_sweep_checkpoints(store, job);
 }
 
 void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *cursor, GString *out_list)

@@ -45,7 +45,11 @@ static const char *const migrations[] = {
     "  content BLOB, PRIMARY KEY (user, hash));"
     "CREATE TABLE job_file (job INTEGER NOT NULL, user INTEGER NOT NULL, hash BLOB NOT NULL,"
     "  size INTEGER NOT NULL, PRIMARY KEY (user, hash, job));"
-    "CREATE INDEX job_file_by_job ON job_file (job)",
+    "CREATE INDEX job_file_by_job ON job_file (job);"
+
+    "CREATE TABLE checkpoint (job INTEGER NOT NULL, task INTEGER NOT NULL, user INTEGER NOT NULL,"
+    "  hash BLOB NOT NULL, size INTEGER NOT NULL, saved_s REAL NOT NULL, PRIMARY KEY (job, task));"
+    "CREATE INDEX checkpoint_by_file ON checkpoint (user, hash)",
     NULL,
 };
 

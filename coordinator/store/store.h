@@ -127,6 +127,19 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
 void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *out_list);
 void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all);
 
+/* ---- checkpoints.c */
+
+/* Makes a verified file, as in coord_store_add_file(), its task's checkpoint, and drops the one before.
+ * -ESTALE if the task has ended, or has one that stands for more. */
+int coord_store_set_checkpoint(struct coord_store *store, const msg_Checkpoint *checkpoint, const char *path,
+                               struct bytes content);
+
+/* Fills in the task's checkpoint, if it has one. */
+void coord_store_get_checkpoint(struct coord_store *store, msg_Task *task);
+
+/* Drops those of tasks that have a result, or all if the job has ended. */
+void coord_store_sweep_checkpoints(struct coord_store *store, uint64_t job);
+
 /* ---- programs.c */
 
 /* Past this, the program that a user ran longest ago is forgotten. */
@@ -151,6 +164,11 @@ char *coord_store_incoming_path(const struct coord_store *store);
 /* Keeps a verified file for the job's user: from `path`, or else `content`. */
 int coord_store_add_file(struct coord_store *store, uint64_t job, const msg_Blob *blob, const char *path,
                          struct bytes content);
+
+/* The same for a file whose use the caller records; and its removal, unless a job or a checkpoint uses it. */
+int coord_store_put_file(struct coord_store *store, uint64_t user, const msg_Blob *blob, const char *path,
+                         struct bytes content);
+void coord_store_drop_file(struct coord_store *store, uint64_t user, const uint8_t hash[WIRE_HASH_BYTES]);
 
 /* Finds a file that the job uses: gives its path, or else appends its content. False if there is none. */
 bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES],

@@ -25,7 +25,7 @@ struct maker {
     uint64_t job;
     uint32_t n_axes;
     struct axis axes[WIRE_MAX_AXES];
-    bool has_task_inputs;
+    bool has_task_inputs, has_checkpoints;
     GString *payload, *inputs;
 };
 
@@ -76,6 +76,7 @@ static void maker_init(struct maker *maker, struct coord_store *store, uint64_t 
 {
     *maker = (struct maker){store, job, n_axes, .payload = g_string_new(NULL), .inputs = g_string_new(NULL)};
     maker->has_task_inputs = has_inputs(maker, WIRE_AXIS_TASK);
+    maker->has_checkpoints = SQL_NUMBER(store->sql, "SELECT 1 FROM checkpoint WHERE job = ?", SQL_INT(job));
     for (uint32_t number = 1; number <= n_axes; number++) {
         uint64_t size = SQL_NUMBER(
             store->sql, "SELECT first + count FROM axis_page WHERE job = ? AND axis = ? ORDER BY first DESC",
@@ -148,6 +149,8 @@ static int make_task(struct maker *maker, uint64_t number, GString *out_list)
     }
     if (maker->has_task_inputs && !error)
         error = append_inputs(maker->store, maker->job, WIRE_AXIS_TASK, number, maker->inputs);
+    if (maker->has_checkpoints)
+        coord_store_get_checkpoint(maker->store, &task);
     task.payload = bytes_of(maker->payload);
     task.inputs = bytes_of(maker->inputs);
     WIRE_LIST_ADD(out_list, Task, &task);

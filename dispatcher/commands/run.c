@@ -1,5 +1,6 @@
 /* `fallow run` and `fallow wait`: their options. session.c does the rest. */
 #include <getopt.h>
+#include <signal.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -16,6 +17,9 @@ enum {
     OPTION_TIME_LIMIT,
     OPTION_COST,
     OPTION_SEED,
+    OPTION_CHECKPOINT,
+    OPTION_CHECKPOINT_SIGNAL,
+    OPTION_CHECKPOINT_EVERY,
     OPTION_DETACH,
     OPTION_INTO
 };
@@ -42,6 +46,18 @@ static float duration_or_die(const char *option, const char *text)
     return duration_s;
 }
 
+static uint32_t signal_or_die(const char *text)
+{
+    static const int signals[] = {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGALRM, SIGXCPU};
+    const char *name = g_ascii_strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
+        if (g_ascii_strcasecmp(name, sigabbrev_np(signals[i])) == 0)
+            return (uint32_t)signals[i];
+    base_die(BASE_EXIT_USAGE,
+             "--checkpoint-signal takes USR1, USR2, TERM, INT, HUP, QUIT, ALRM or XCPU, not \"%s\".", text);
+}
+
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
@@ -57,6 +73,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT},
         {"cost", required_argument, NULL, OPTION_COST},
         {"seed", required_argument, NULL, OPTION_SEED},
+        {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
+        {"checkpoint-signal", required_argument, NULL, OPTION_CHECKPOINT_SIGNAL},
+        {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
         {"detach", no_argument, NULL, OPTION_DETACH},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -103,6 +122,15 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_COST:
             request.cost_column = (uint32_t)base_number_or_die("--cost", optarg, 1, UINT16_MAX);
+            break;
+        case OPTION_CHECKPOINT:
+            request.saves.folder = bytes_of_text(optarg);
+            break;
+        case OPTION_CHECKPOINT_SIGNAL:
+            request.saves.signal = signal_or_die(optarg);
+            break;
+        case OPTION_CHECKPOINT_EVERY:
+            request.saves.every_s = duration_or_die("--checkpoint-every", optarg);
             break;
         case OPTION_DETACH:
             request.detach = true;
@@ -155,6 +183,9 @@ const struct disp_command disp_run = {
     "  --time-limit T      stop and fail a task that has run this long, time frozen apart\n"
     "  --seed N            give the tasks the same {seed}s as any other job with this N\n"
     "  --cost N            value {N} is the task's cost in seconds (default: learned as tasks end)\n"
+    "  --checkpoint DIR    tasks save their state there, and resume from it on any machine\n"
+    "  --checkpoint-signal SIG  the signal that asks a task to save, such as USR1\n"
+    "  --checkpoint-every T     how often a save is asked for and sent to the pool (default 10m)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
     "\n"
     "Ctrl-C cancels the job. A closed terminal or a lost connection only detaches it.\n"

@@ -4,9 +4,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "dispatcher/pool/client.h"
 #include "dispatcher/submit/submit.h"
 
+#define CHECKPOINT_EVERY_S 600
 #define SHELL_SYNTAX " \t\n|&;<>()$`\\\"'*?"
 #define PLAIN_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_-+./"
 
@@ -167,6 +169,32 @@ static void set_environment(struct disp_job *job, const GPtrArray *variables)
     }
 }
 
+static void set_saves(msg_JobSpec *spec, msg_Saves saves, uint32_t n_columns)
+{
+    if (!saves.folder.data && (saves.signal || saves.every_s > 0))
+        base_die(BASE_EXIT_USAGE, "--checkpoint-signal and --checkpoint-every need a folder to keep.\nName "
+                                  "it with --checkpoint DIR.");
+    if (!saves.folder.data)
+        return;
+
+    g_autofree char *given = bytes_to_text(saves.folder);
+    if (g_str_has_prefix(given, "./"))
+        saves.folder = bytes_after(saves.folder, strlen("./"));
+    while (saves.folder.size && saves.folder.data[saves.folder.size - 1] == '/')
+        saves.folder.size--;
+    if (!base_path_is_beneath(saves.folder))
+        base_die(BASE_EXIT_USAGE,
+                 "--checkpoint takes a folder below the working one, such as state/{#}, not \"%s\".", given);
+    if (!check_placeholders(&given, 1, n_columns) && spec->in_place)
+        base_log("with no pool, tasks run in place, so they all share %s.\nPut {#} in its name to give each "
+                 "its own.",
+                 given);
+    if (saves.every_s <= 0)
+        saves.every_s = CHECKPOINT_EVERY_S;
+    spec->has_saves = true;
+    spec->saves = saves;
+}
+
 void disp_job_init(struct disp_job *job, const struct disp_request *request, size_t n_words,
                    const struct disp_sources *sources, bool in_place)
 {
@@ -194,6 +222,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
 
     set_words(job, request->arguments, n_words, sources->n_columns);
     check_program(job);
+    set_saves(&job->spec, request->saves, sources->n_columns);
     set_environment(job, request->variables);
     if (job->word_list->len + job->environment->len > WIRE_SPEC_MAX_BYTES)
         base_die(

@@ -13,6 +13,7 @@ struct disp_request {
     uint32_t seed;
     msg_Shape shape;
     uint64_t features; /* of --cpu */
+    msg_Saves saves;   /* as given: each part may be missing */
     bool keep_order, detach;
 };
 

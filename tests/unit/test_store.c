@@ -60,6 +60,61 @@ static void assert_delivered(struct coord_store *store, uint64_t *cursor, const 
     assert_string_equal(tasks->str, expected);
 }
 
+static int offer(struct coord_store *store, uint64_t task, uint8_t name, float saved_s)
+{
+    msg_Checkpoint checkpoint = {true, {1, task}, true, {{name}, 1}, saved_s};
+    return coord_store_set_checkpoint(store, &checkpoint, NULL, bytes_at(&name, 1));
+}
+
+static bool has_file(struct coord_store *store, uint8_t name)
+{
+    g_autoptr(GString) content = g_string_new(NULL);
+    char *path = NULL;
+    bool is_served = coord_store_find_file(store, 1, (uint8_t[WIRE_HASH_BYTES]){name}, &path, content);
+
+    assert_int_equal(is_served, SQL_NUMBER(store->sql, "SELECT count(*) FROM file WHERE content = ?",
+                                           SQL_BLOB(bytes_at(&name, 1))));
+    return is_served;
+}
+
+static void a_task_keeps_its_furthest_checkpoint_until_it_ends(void **state)
+{
+    struct coord_store *store = open_store(*state);
+    msg_Task task = {.attempt = {1, 0}};
+
+    add_job(store, 1, (msg_JobSpec){.axes = 1});
+    add_page(store, 1, 0, "ab");
+    coord_store_grow_job(store, 1, 2, true);
+    assert_int_equal(offer(store, 0, 'a', 10), 0);
+    assert_int_equal(offer(store, 0, 'b', 30), 0);
+    assert_int_equal(offer(store, 0, 'c', 20), -ESTALE);
+    coord_store_get_checkpoint(store, &task);
+    assert_true(task.checkpoint.hash[0] == 'b' && task.saved_s == 30);
+    assert_true(!has_file(store, 'a') && has_file(store, 'b') && !has_file(store, 'c'));
+
+    add_result(store, 0, 0);
+    assert_false(has_file(store, 'b'));
+    assert_int_equal(offer(store, 0, 'd', 40), -ESTALE);
+}
+
+static void dropping_a_checkpoint_spares_a_file_that_has_another_use(void **state)
+{
+    struct coord_store *store = open_store(*state);
+
+    add_job(store, 1, (msg_JobSpec){.axes = 1});
+    add_page(store, 1, 0, "abc");
+    coord_store_grow_job(store, 1, 3, true);
+    coord_store_add_file(store, 1, &(msg_Blob){{'i'}, 1}, NULL, bytes_of_text("i"));
+    offer(store, 0, 's', 1);
+    offer(store, 1, 's', 1);
+    offer(store, 2, 'i', 1);
+    add_result(store, 0, 0);
+    assert_true(has_file(store, 's'));
+
+    coord_store_cancel_job(store, 1);
+    assert_true(has_file(store, 'i') && !has_file(store, 's'));
+}
+
 static void tasks_are_the_product_of_the_axes_less_the_finished(void **state)
 {
     struct coord_store *store = open_store(*state);
@@ -195,6 +250,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_IN_FOLDER(a_user_keeps_only_the_latest_programs),
+        TEST_IN_FOLDER(a_task_keeps_its_furthest_checkpoint_until_it_ends),
+        TEST_IN_FOLDER(dropping_a_checkpoint_spares_a_file_that_has_another_use),
         TEST_IN_FOLDER(tasks_are_the_product_of_the_axes_less_the_finished),
         TEST_IN_FOLDER(only_a_tasks_first_result_counts),
         TEST_IN_FOLDER(ordered_delivery_waits_at_a_gap_until_the_job_ends),
