@@ -90,7 +90,7 @@ struct cell_saver {
     bool is_unsent;            /* the worker lacks the marked save */
     bool is_asked, is_hurried; /* the worker awaits an answer; the next snapshot does not wait for the rest */
     int n_quiet_looks, n_restless_looks, n_doubt_looks;
-    int64_t next_look_mono_ns, rest_mono_ns;
+    int64_t next_look_mono_ns, rest_mono_ns, repeat_mono_ns;
     uint64_t ticks;
     int told_error;
 };

@@ -21,6 +21,9 @@
 #define RESTLESS_LOOKS 20
 /* A task that lives this long after the save that it was asked for is not one that saves and exits. */
 #define DOUBT_LOOKS 300
+/* Many programs take a second signal as an order to give up, so one that has not saved yet is left this long.
+ */
+#define REPEAT_NS (60 * NS_PER_S)
 /* Snapshots that nobody has asked for take at most this part of a task's time. */
 #define REST_FACTOR 50
 
@@ -66,10 +69,14 @@ int cell_saver_init(struct cell_saver *saver, struct cell_output *output, const 
 
 void cell_saver_fini(struct cell_saver *saver)
 {
+    g_autofree char *above = g_path_get_dirname(saver->path), *name = g_path_get_basename(saver->path);
+    AUTO_CLOSE int above_fd = base_open_beneath(saver->folder->fd, above, O_PATH | O_DIRECTORY, 0);
+
     saver->output->mark = NULL;
     base_close(&saver->watch_fd);
     cell_mark_fini(&saver->mark);
-    base_remove_tree(saver->folder->fd, saver->path);
+    if (above_fd >= 0)
+        base_remove_tree(above_fd, name);
 }
 
 /* ---- Snapshots */
@@ -188,9 +195,13 @@ static void hear_worker(struct cell_saver *saver)
         return;
     saver->is_asked = saver->is_hurried = true;
     /* One that is saving, or may be on its way out, is not asked again. */
-    if (saver->stage <= CELL_SIGNALLED &&
-        cell_tree_signal_catchers(saver->signal_number, saver->spares_shell))
+    if (saver->stage > CELL_SIGNALLED ||
+        (saver->stage == CELL_SIGNALLED && base_mono_ns() < saver->repeat_mono_ns))
+        return;
+    if (cell_tree_signal_catchers(saver->signal_number, saver->spares_shell)) {
         saver->stage = CELL_SIGNALLED;
+        saver->repeat_mono_ns = base_mono_ns() + REPEAT_NS;
+    }
 }
 
 static void answer_worker(struct cell_saver *saver)
