@@ -1,12 +1,13 @@
 add_library(coord_store STATIC
-  store/checkpoints.c store/files.c store/jobs.c store/members.c store/programs.c store/results.c store/store.c
-  store/tasks.c)
+  store/checkpoints.c store/files.c store/jobs.c store/members.c store/programs.c store/results.c
+  store/shares.c store/store.c store/tasks.c)
 target_link_libraries(coord_store PUBLIC base_sql wire)
 
 add_executable(fallow-coordinator
   embedded.c invite.c main.c
-  peers/agent.c peers/delivery.c peers/peer.c peers/query.c peers/request.c peers/submission.c peers/transfer.c
-  peers/match.c
-  queue/checkpoint.c queue/cost.c queue/job.c queue/program.c queue/result.c queue/task.c)
+  peers/agent.c peers/delivery.c peers/match.c peers/peer.c peers/query.c peers/request.c
+  peers/submission.c peers/transfer.c
+  queue/cargo.c queue/checkpoint.c queue/cost.c queue/job.c queue/planning.c queue/program.c queue/prospect.c
+  queue/result.c queue/share.c queue/task.c)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core)
 install(TARGETS fallow-coordinator)

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "coordinator/store/store.h"
-#include "sched-core/planner.h"
+#include "sched-core/plan/planner.h"
 #include "wire/net/lane.h"
 #include "wire/net/tls.h"
 
 #define COORD_MAX_AGENTS 8192
+#define COORD_MAX_USERS 100000
 #define COORD_MAX_JOBS 4096
 #define COORD_MAX_JOBS_PER_USER 1000
 #define COORD_MAX_TASKS 262144 /* in the planner's window */
@@ -34,11 +35,13 @@ struct coord_pool {
 
     struct sc_planner *planner;
     struct coord_slots agent_slots, job_slots, task_slots;
-    GHashTable *agents; /* by id: those that are connected or still hold tasks */
+    GHashTable *agents; /* by id: those that are connected, hold tasks, or are expected back */
     GHashTable *jobs;   /* by id: those that have not ended */
     uint64_t last_job, last_serial;
     uint64_t last_recovering_job; /* agents may still report attempts of jobs up to this one */
     struct wire_timer plan, recovered;
+    GHashTable *busy_users; /* ids of those whose usage has changed since it was stored */
+    struct wire_timer store_usages;
 
     GHashTable *machines; /* by id: every agent as last seen, for peers/match.c */
 

@@ -1,4 +1,8 @@
-add_library(sched_core STATIC memory.c planner.c yield.c)
+add_library(sched_core STATIC memory.c yield.c)
+target_sources(sched_core PRIVATE
+  plan/baseline.c plan/books.c plan/bulk.c plan/copies.c plan/dispatch.c plan/guess.c plan/ladder.c
+  plan/lanes.c plan/layout.c plan/odds.c plan/paper.c plan/prospect.c plan/room.c
+  plan/share.c plan/standing.c plan/survey.c)
 target_sources(sched_core PRIVATE
   forecast/analog.c forecast/blend.c forecast/chain.c forecast/filter.c forecast/forecaster.c
   forecast/history.c forecast/outlook.c forecast/patterns.c)

@@ -136,8 +136,9 @@ static int run_saving(struct launcher *launcher, const msg_Task *task, const cha
 
     launcher->runner.saver = &saver;
     for (bool again = error == 0; again; again = cell_saver_take_exit(&saver, out_result)) {
-        float before_s = out_result->run_s;
+        float before_s = out_result->run_s, alone_before_s = wire_result_alone_s(out_result);
         *out_result = run_command(launcher, task);
+        out_result->alone_s = wire_result_alone_s(out_result) + alone_before_s;
         out_result->run_s += before_s;
     }
     launcher->runner.saver = NULL;

@@ -312,6 +312,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
         result.run_s = MIN(result.run_s, MAX(run_s_of(cell), BATCH_S));
     attempt->job->last_run_s = result.run_s;
     result.resumed_s = resumed_s_of(attempt);
+    result.alone_s += result.alone_s > 0 ? result.resumed_s : 0;
     result.run_s += result.resumed_s;
     start_clock(cell);
     result.has_stored = attempt->spool != NULL;

@@ -8,6 +8,8 @@
 
 /* How long an agent that has lost its connection keeps its attempts. */
 #define LEASE_MS 5000
+/* How long plans count on a shared agent coming back: over a long weekend. */
+#define EXPECTED_BACK_MS (4 * INT64_C(86400000))
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id)
 {
@@ -91,33 +93,28 @@ void coord_agent_release_job(struct coord_agent *agent, uint64_t job)
 
 /* ---- Coming and going */
 
-/* An agent gets work only between the answer to its Registration and the end of its connection. */
-static void tell_planner(struct coord_agent *agent, bool available)
-{
-    struct sc_agent is = {.only_user = agent->who.user ? agent->who.user : SC_NONE};
-
-    if (available) {
-        is.cores = agent->facts.cores;
-        is.free_cores = MIN(agent->outlook.free_cores, is.cores);
-        is.index = agent->facts.index;
-    }
-    coord_plan_event(agent->pool, &(struct sc_event){SC_AGENT_SET, .agent = agent->slot, .agent_is = is});
-}
-
-static void expire(void *context)
+static void forget(void *context)
 {
     g_autofree struct coord_agent *agent = context;
 
-    while (agent->tasks.length)
-        coord_task_lose(g_queue_peek_head(&agent->tasks));
+    coord_plan_event(agent->pool, &(struct sc_event){SC_AGENT_SET, agent->slot});
     g_hash_table_remove(agent->pool->agents, GUINT_TO_POINTER(agent->who.id));
     coord_slot_give(&agent->pool->agent_slots, agent->slot);
     wire_timer_stop(&agent->flush);
     g_hash_table_unref(agent->briefed);
+    g_hash_table_unref(agent->cargo);
     buffer_free(agent->new_tasks);
     buffer_free(agent->releases);
     buffer_free(agent->recalls);
-    buffer_free(agent->forecast);
+}
+
+static void expire(void *context)
+{
+    struct coord_agent *agent = context;
+
+    while (agent->tasks.length)
+        coord_task_lose(g_queue_peek_head(&agent->tasks), agent);
+    wire_timer_start(agent->pool->loop, &agent->memory, agent->who.user ? 0 : EXPECTED_BACK_MS);
 }
 
 void coord_agent_disconnect(struct coord_agent *agent)
@@ -126,7 +123,7 @@ void coord_agent_disconnect(struct coord_agent *agent)
     agent->peer = NULL;
     flush(agent);
     g_hash_table_remove_all(agent->briefed);
-    tell_planner(agent, false);
+    coord_plan_agent(agent, false);
     wire_timer_start(agent->pool->loop, &agent->lease, LEASE_MS);
 }
 
@@ -142,12 +139,12 @@ static struct coord_agent *add_agent(struct coord_pool *pool, const struct coord
         .new_tasks = g_string_new(NULL),
         .releases = g_string_new(NULL),
         .recalls = g_string_new(NULL),
-        .forecast = g_string_new(NULL),
+        .cargo = g_hash_table_new(NULL, NULL),
         .flush = {flush, agent},
         .lease = {expire, agent},
+        .memory = {forget, agent},
     };
     g_hash_table_insert(pool->agents, GUINT_TO_POINTER(who->id), agent);
-    tell_planner(agent, false);
     return agent;
 }
 
@@ -189,7 +186,7 @@ static void adopt_attempts(struct coord_agent *agent, struct bytes attempts, str
         if (!g_hash_table_contains(reported, node->data))
             g_ptr_array_add(forgotten, node->data);
     for (guint i = 0; i < forgotten->len; i++)
-        coord_task_lose(forgotten->pdata[i]);
+        coord_task_lose(forgotten->pdata[i], agent);
 }
 
 static void on_registered(struct coord_request *request)
@@ -210,15 +207,18 @@ static void on_registered(struct coord_request *request)
                           "If this machine is a clone, empty its state folder and join with a new token.");
 
     wire_timer_stop(&agent->lease);
+    wire_timer_stop(&agent->memory);
     agent->peer = peer;
     agent->facts = registration->facts;
     coord_match_note(agent->pool, &agent->who, &agent->facts);
     agent->outlook = registration->outlook;
     peer->agent = agent;
+    /* It gets work only after the answer to its Registration. */
+    coord_plan_agent(agent, false);
     adopt_attempts(agent, registration->attempts, bytes_of(request->out));
     flush(agent);
     coord_peer_send(peer, WIRE_MESSAGE(release, .registered = true));
-    tell_planner(agent, true);
+    coord_plan_agent(agent, true);
     base_log("agent %s is here, from %s, with %u core%s", agent->who.name, peer->address, agent->facts.cores,
              base_plural(agent->facts.cores));
 }
@@ -248,23 +248,17 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
 
     if (!are_sound(&forecast->facts) || forecast->steps.size != 3 * (size_t)SC_WEEK_SLOTS)
         return -EBADMSG;
-    bytes_append(g_string_truncate(agent->forecast, 0), forecast->steps);
+    agent->free_day = 0;
+    for (size_t i = 0; i < SC_DAY_SLOTS; i++)
+        agent->free_day += sc_free_of(forecast->steps.data[3 * i]) *
+                           sc_free_of(forecast->steps.data[3 * i + 1]) / SC_DAY_SLOTS;
+    coord_plan_forecast(agent, forecast);
     if (forecast->facts.index == agent->facts.index && forecast->facts.disk_bytes == agent->facts.disk_bytes)
         return 0;
     agent->facts = forecast->facts;
     coord_match_note(agent->pool, &agent->who, &agent->facts);
-    tell_planner(agent, true);
+    coord_plan_agent(agent, true);
     return coord_request(agent->peer, message, store_facts, NULL);
-}
-
-float coord_agent_free_day(const struct coord_agent *agent)
-{
-    const uint8_t *steps = (const uint8_t *)agent->forecast->str;
-    float sum = 0;
-
-    for (size_t i = 0; agent->forecast->len && i < SC_DAY_SLOTS; i++)
-        sum += sc_free_of(steps[3 * i]) * sc_free_of(steps[3 * i + 1]);
-    return sum / SC_DAY_SLOTS;
 }
 
 int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
@@ -283,6 +277,6 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return -EBADMSG;
 
     peer->agent->outlook = message->outlook;
-    tell_planner(peer->agent, true);
+    coord_plan_agent(peer->agent, true);
     return 0;
 }

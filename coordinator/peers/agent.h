@@ -1,5 +1,5 @@
-/* An agent as the coordinator sees it. It outlives its connection for a moment, so that one that dials again
- * keeps its attempts. */
+/* An agent as the coordinator sees it. It outlives its connection: one that dials again within moments keeps
+ * its attempts, and plans count on one that is off for the night. */
 #pragma once
 
 #include "coordinator/peers/peer.h"
@@ -13,20 +13,18 @@ struct coord_agent {
     struct coord_peer *peer; /* NULL while it is away */
     msg_Facts facts;
     msg_Outlook outlook;
-    GString *forecast;                       /* its steps, as in Forecast */
-    GQueue tasks;                            /* that it holds */
-    GHashTable *briefed;                     /* ids of the jobs that it has been told of on this connection */
+    float free_day;      /* the share of its cores that it expects to lend over the next 24 hours */
+    GHashTable *cargo;   /* keys of large files that it has been sent for */
+    GQueue tasks;        /* that it holds */
+    GHashTable *briefed; /* ids of the jobs that it has been told of on this connection */
     GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
-    struct wire_timer flush, lease;
+    struct wire_timer flush, lease, memory;
 };
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
 int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
 void coord_agent_disconnect(struct coord_agent *agent);
 bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
-
-/* The share of its cores that the agent expects to lend over the next 24 hours; 0 if it has not said. */
-float coord_agent_free_day(const struct coord_agent *agent);
 
 /* These send nothing to an agent that is away: its next Registration sets things right. */
 void coord_agent_give(struct coord_agent *agent, const struct coord_job *job, const msg_Task *task);

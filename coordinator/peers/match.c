@@ -17,7 +17,6 @@ enum resource {
 struct machine {
     uint32_t user; /* whose jobs alone it takes, or 0 */
     msg_Shape most;
-    bool has_platform; /* not from an agent of an earlier release, which may have anything */
     msg_Platform platform;
 };
 
@@ -29,8 +28,7 @@ msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *fa
 
 void coord_match_note(struct coord_pool *pool, const struct coord_member *agent, const msg_Facts *facts)
 {
-    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->has_platform,
-                              facts->platform};
+    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->platform};
 
     g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
 }
@@ -54,7 +52,6 @@ static struct machine this_machine(const struct coord_pool *pool)
     return (struct machine){
         .most = {g_get_num_processors(), (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
                  statvfs(pool->store.folder, &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX},
-        .has_platform = true,
         .platform = wire_platform_here(),
     };
 }
@@ -99,7 +96,7 @@ static char *sift_platform(GArray *machines, msg_Platform needs, GString *met)
     for (guint i = before; i-- > 0;) {
         const struct machine *machine = &g_array_index(machines, struct machine, i);
         nearest = is_nearer(machine->platform, nearest, needs) ? machine->platform : nearest;
-        if (machine->has_platform && count_lacks(machine->platform, needs))
+        if (count_lacks(machine->platform, needs))
             g_array_remove_index_fast(machines, i);
     }
     if (machines->len == before)

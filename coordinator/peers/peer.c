@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "coordinator/peers/agent.h"
+#include "coordinator/queue/queue.h"
 #include "wire/format/ticket.h"
 #include "wire/net/socket.h"
 
@@ -178,6 +179,8 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_delivery_pull(peer, &message->pull);
     case msg_Message_query_tag:
         return coord_query_answer(peer, message);
+    case msg_Message_quote_tag:
+        return coord_quote_answer(peer, message);
     case msg_Message_invite_tag:
         return peer->local ? coord_request(peer, message, store_invitation, send_ticket) : -EBADMSG;
     default:

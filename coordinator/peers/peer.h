@@ -102,6 +102,8 @@ void coord_transfer_fetch_checkpoint(struct coord_peer *peer, const msg_Checkpoi
 
 /* ---- Each of these handles messages of its kind, and returns -EBADMSG for one that breaks the protocol. */
 
+/* 1 if the pool can take such a job, and 0 if the peer has been refused. */
+int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec);
 int coord_submission_start(struct coord_peer *peer, const msg_Message *message);
 int coord_submission_continue(struct coord_peer *peer, const msg_Message *message);
 void coord_submission_end(struct coord_peer *peer);

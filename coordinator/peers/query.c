@@ -21,7 +21,7 @@ static void send_offer(struct coord_request *request)
             offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
             offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
             offer.outlook = agent->outlook;
-            offer.free_day = offer.has_outlook ? coord_agent_free_day(agent) : 0;
+            offer.free_day = offer.has_outlook ? agent->free_day : 0;
             free_cores += agent->outlook.free_cores;
         }
         WIRE_LIST_ADD(agents, AgentOffer, &offer);
@@ -40,7 +40,7 @@ static void send_jobs(struct coord_request *request)
     struct bytes stored = bytes_of(request->out);
 
     for (msg_JobStatus status; WIRE_LIST_NEXT(&stored, JobStatus, &status);) {
-        status = coord_job_plan(request->pool, &status).status;
+        status = coord_job_standing(request->pool, &status).status;
         WIRE_LIST_ADD(jobs, JobStatus, &status);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));
@@ -65,6 +65,11 @@ static void send_plan(struct coord_request *request)
     coord_peer_send(request->peer, &message);
 }
 
+static void send_chart(struct coord_request *request)
+{
+    coord_job_send_chart(request->peer, &request->status);
+}
+
 int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
 {
     switch (message->query.kind) {
@@ -78,6 +83,10 @@ int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
         return coord_request(peer, message, get_status, send_plan);
     case msg_QUERY_STATUS:
         return coord_request(peer, message, get_status, send_plan);
+    case msg_QUERY_PLAN:
+        return coord_request(peer, message, get_status, send_chart);
+    case msg_QUERY_SHARES:
+        return coord_share_answer(peer, message);
     default:
         return -EBADMSG;
     }

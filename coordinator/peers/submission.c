@@ -16,6 +16,8 @@ struct coord_submission {
     uint64_t counts[WIRE_MAX_AXES];
     size_t longest_bytes[WIRE_MAX_AXES];
     uint64_t lists_bytes; /* of all its values and inputs */
+    double stated_s;      /* the sum of the costs that its values state, */
+    uint64_t n_stated;    /* and their number */
     bool has_grown, closed;
 
     /* A round looks for missing files and fetches them; one that finds none commits the Grow that waits. */
@@ -57,8 +59,9 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
            spec->words.size + spec->environment.size <= WIRE_SPEC_MAX_BYTES && spec->axes >= 1 &&
-           spec->axes <= WIRE_MAX_AXES && spec->shape.cores <= WIRE_MAX_CORES && folder.size &&
-           folder.data[0] == '/' && (folder.size == 1 || base_path_is_beneath(bytes_after(folder, 1)));
+           spec->axes <= WIRE_MAX_AXES && spec->shape.cores <= WIRE_MAX_CORES &&
+           (uint32_t)spec->copying <= _msg_Copying_MAX && folder.size && folder.data[0] == '/' &&
+           (folder.size == 1 || base_path_is_beneath(bytes_after(folder, 1)));
 }
 
 static void store_job(struct coord_request *request, struct coord_store *store)
@@ -66,15 +69,16 @@ static void store_job(struct coord_request *request, struct coord_store *store)
     coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
 }
 
-int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
+int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec)
 {
     struct coord_pool *pool = peer->pool;
-    const msg_JobSpec *spec = &message->session.spec;
 
     if (!is_valid_spec(spec) || spec->in_place != pool->embedded)
         return -EBADMSG;
     if (spec->kind != msg_TASK_COMMAND && spec->kind != msg_TASK_SHELL)
         return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool runs commands only, not plugins.");
+    if (peer->who.user >= COORD_MAX_USERS)
+        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "a pool serves at most %d users.", COORD_MAX_USERS);
     if (coord_slots_used(&pool->job_slots) >= COORD_MAX_JOBS ||
         coord_job_count_of(pool, peer->who.user) >= COORD_MAX_JOBS_PER_USER)
         return coord_peer_refuse(
@@ -84,9 +88,17 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
             COORD_MAX_JOBS_PER_USER, COORD_MAX_JOBS);
 
     g_autofree char *refusal = coord_match_refusal(pool, peer->who.user, spec);
-    if (refusal)
-        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "%s", refusal);
+    return refusal ? coord_peer_refuse(peer, msg_FAULT_REQUEST, "%s", refusal) : 1;
+}
 
+int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
+{
+    struct coord_pool *pool = peer->pool;
+    const msg_JobSpec *spec = &message->session.spec;
+    int verdict = coord_submission_check(peer, spec);
+
+    if (verdict <= 0)
+        return verdict;
     peer->job = ++pool->last_job;
     peer->submission = g_new0(struct coord_submission, 1);
     peer->submission->n_axes = spec->axes;
@@ -190,9 +202,12 @@ static int add_values(struct coord_peer *peer, const msg_Message *message)
         return -EBADMSG;
     for (struct bytes item; wire_list_next(&items, &item); count++)
         submission->longest_bytes[axis] = MAX(submission->longest_bytes[axis], item.size);
-    for (msg_Traits each; WIRE_LIST_NEXT(&traits, Traits, &each); n_traits++)
+    for (msg_Traits each; WIRE_LIST_NEXT(&traits, Traits, &each); n_traits++) {
         if (each.gang)
             return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool cannot start tasks as a gang.");
+        submission->stated_s += coord_stated_s(&each);
+        submission->n_stated++;
+    }
     if (items.size || traits.size || count == 0 || (n_traits && n_traits != count))
         return -EBADMSG;
 
@@ -246,6 +261,9 @@ static int grow(struct coord_peer *peer, bool last)
                                  "one task's values can take at most %zu KiB.\nPut long ones in files.",
                                  WIRE_PAYLOAD_MAX_BYTES / KIB);
 
+    struct coord_job *job = coord_job_find(peer->pool, peer->job);
+    if (job && submission->n_stated)
+        job->costs.mean_stated_s = submission->stated_s / (double)submission->n_stated;
     submission->tasks = tasks;
     submission->closed = last;
     submission->has_grown = submission->grow_waits = submission->needs_round = true;

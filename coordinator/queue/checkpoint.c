@@ -6,11 +6,6 @@
 /* An attempt offers one at a time, and an evicted one may still be doing so beside its core's next. */
 #define MAX_OFFERS (4 * WIRE_MAX_CORES)
 
-void coord_task_saved(struct coord_task *task)
-{
-    coord_task_reorder(task);
-}
-
 static void send_receipt(struct coord_peer *peer, const msg_Checkpoint *checkpoint)
 {
     coord_peer_send(peer, &(msg_Message){msg_Message_checkpoint_tag, .checkpoint = *checkpoint});
@@ -21,12 +16,12 @@ static void on_arrived(struct coord_peer *peer, void *context, int error)
     g_autofree msg_Checkpoint *checkpoint = context;
     struct coord_task *task = coord_task_find(peer->pool, &checkpoint->attempt);
 
-    if (task && error == 0) {
+    if (task && task->state != COORD_TASK_ENDING && error == 0) {
         task->task.has_checkpoint = true;
         task->task.checkpoint = checkpoint->blob;
         task->task.saved_s = checkpoint->saved_s;
-        coord_task_saved(task);
-    } else if (task && error != -ESTALE && error != -ECANCELED && error != -ENODATA) {
+        coord_plan_task(task, SC_TASK_SET);
+    } else if (task && error < 0 && error != -ESTALE && error != -ECANCELED && error != -ENODATA) {
         base_log("job %lu, task %lu: cannot keep a checkpoint from %s: %s", checkpoint->attempt.job,
                  checkpoint->attempt.task + 1, peer->who.name, wire_fetch_explain(error));
     }

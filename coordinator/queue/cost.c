@@ -1,9 +1,7 @@
-/* A job's task costs: learning them from results, pricing the window, and the time left.
+/* A job's task costs: learning them from results, and pricing the window.
  *
  * The estimator runs on the loop, so it lives on an allowance of time. When that is spent, results are not
  * learned from and tasks wait for their prices. */
-#include <math.h>
-
 #include "base/clock.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
@@ -18,9 +16,6 @@
 #define BRIEF_S 0.02
 #define BRIEF_AFTER_TASKS 16
 #define BRIEF_SAMPLING 256
-
-/* A task that has outrun its cost is taken to have this share of it left. */
-#define OVERRUN_SHARE 0.05
 
 enum {
     PLACE_COMMAND,
@@ -62,7 +57,7 @@ static struct sc_cost_agent benchmark_of(const struct coord_agent *agent)
         agent->who.id, agent->facts.index, {speed->integer, speed->floating, speed->memory}};
 }
 
-static float speed_of(const struct coord_job *job, const struct coord_agent *agent)
+float coord_cost_speed(const struct coord_job *job, const struct coord_agent *agent)
 {
     struct sc_cost_agent benchmark = benchmark_of(agent);
     return model_of(job) ? sc_cost_speed(model_of(job), &benchmark) : benchmark.index;
@@ -85,7 +80,7 @@ static struct sc_cost_task values_of(const struct coord_task *task)
     struct sc_cost_task values = task->job->costs.shared_values;
     struct bytes payload = task->task.payload, value;
 
-    sc_cost_task_set_number(&values, PLACE_INPUT_BYTES, coord_task_input_bytes(task));
+    sc_cost_task_set_number(&values, PLACE_INPUT_BYTES, task->cargo.all_bytes);
     for (size_t place = PLACE_FIRST_VALUE; place < SC_COST_VALUES && wire_payload_next(&payload, &value);
          place++)
         set_value(&values, place, value);
@@ -99,7 +94,7 @@ bool coord_cost_price(struct coord_task *task)
     struct coord_job *job = task->job;
     const struct sc_cost_model *model = model_of(job);
 
-    if (coord_task_stated_s(task) > 0 || !model || !model->n_samples || is_brief(job) ||
+    if (coord_stated_s(&task->task.traits) > 0 || !model || !model->n_samples || is_brief(job) ||
         task->price_round == job->costs.round)
         return false;
     if (allowance_s(job->pool) < LEARNING_RESERVE_S) {
@@ -125,7 +120,7 @@ static void reprice(void *context)
             continue;
         if (coord_cost_price(task)) {
             allowance_s(job->pool);
-            coord_task_reorder(task);
+            coord_plan_task(task, SC_TASK_SET);
             spend(job->pool);
         } else if (job->pool->allowance_s < LEARNING_RESERVE_S) {
             wire_timer_start(job->pool->loop, &job->costs.reprice, PRICING_PAUSE_MS);
@@ -143,7 +138,9 @@ void coord_cost_open(struct coord_job *job)
     g_autoptr(GString) command = bytes_copy(job->spec.words);
     bytes_append(command, job->spec.folder);
     g_string_append_printf(command, " %u", job->spec.shape.cores);
-    job->costs = (struct coord_costs){coord_program_acquire(job), .round = 1, .reprice = {reprice, job}};
+    job->costs.program = coord_program_acquire(job);
+    job->costs.round = 1;
+    job->costs.reprice = (struct wire_timer){reprice, job};
     sc_cost_task_set_category(&job->costs.shared_values, PLACE_COMMAND, command->str, command->len);
 }
 
@@ -165,10 +162,9 @@ void coord_cost_learn(const struct coord_task *task, const struct coord_agent *a
     if (!costs->round || !(run_s > 0 && run_s < SC_COST_MAX_S))
         return;
 
-    double cost_s = run_s * (is_brief(job) ? agent->facts.index : speed_of(job, agent));
+    double cost_s = run_s * (is_brief(job) ? agent->facts.index : coord_cost_speed(job, agent));
     costs->n_timed++;
     costs->timed_s += cost_s;
-    costs->stated_s += coord_task_stated_s(task);
     if (!model || (is_brief(job) && costs->n_timed % BRIEF_SAMPLING) || allowance_s(job->pool) <= 0)
         return;
 
@@ -183,48 +179,4 @@ void coord_cost_learn(const struct coord_task *task, const struct coord_agent *a
         costs->round++;
         wire_timer_start(job->pool->loop, &costs->reprice, 0);
     }
-}
-
-/* ---- The time left */
-
-/* Stated costs are scaled by how those of the finished tasks turned out. 0 if unknown. */
-static double expected_s(const struct coord_task *task)
-{
-    const struct coord_costs *costs = &task->job->costs;
-    double stated_s = coord_task_stated_s(task);
-
-    if (stated_s == 0)
-        return task->predicted_s;
-    return costs->stated_s > 0 ? stated_s * costs->timed_s / costs->stated_s : stated_s;
-}
-
-float coord_cost_left_s(const struct coord_job *job, uint64_t tasks_left)
-{
-    double priced_s = 0, work_s = 0, longest_s = 0, speeds = 0;
-    uint64_t n_priced = 0, n_running = 0;
-    GHashTableIter tasks;
-
-    if (is_brief(job))
-        return 0;
-    g_hash_table_iter_init(&tasks, job->tasks);
-    for (const struct coord_task *task; g_hash_table_iter_next(&tasks, NULL, (void **)&task);) {
-        double cost_s = task->state == COORD_TASK_ENDING ? 0 : expected_s(task);
-        n_priced += cost_s > 0;
-        priced_s += cost_s;
-        if (task->agent && task->start_mono_ns) {
-            double speed = speed_of(job, task->agent);
-            cost_s = fmax(cost_s - speed * base_seconds_since(task->start_mono_ns), OVERRUN_SHARE * cost_s);
-            speeds += speed;
-            n_running++;
-        }
-        work_s += cost_s;
-        longest_s = fmax(longest_s, cost_s);
-    }
-    if (n_priced == 0 || n_running == 0)
-        return 0;
-
-    /* Tasks without a price, those beyond the window among them, count as the job's mean. */
-    uint64_t n_unpriced = tasks_left - MIN(tasks_left, n_priced + job->n_ending);
-    work_s += (double)n_unpriced * (priced_s + job->costs.timed_s) / (double)(n_priced + job->costs.n_timed);
-    return (float)(fmax(work_s, longest_s * (double)n_running) / speeds);
 }

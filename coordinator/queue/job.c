@@ -1,4 +1,4 @@
-/* Live jobs: keeping their windows full, and running the planner. */
+/* Live jobs: their coming and going, and keeping their windows full. */
 #include "base/log.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
@@ -10,8 +10,6 @@
 #define WINDOW_MAX_BYTES MIB
 /* Agents dial again at least once a second; until all can have, their tasks are not given to others. */
 #define RECOVERY_MS 2500
-/* Decisions made before the loop gets a turn. */
-#define PLAN_STEP 4096
 
 struct load {
     struct coord_request request;
@@ -36,10 +34,11 @@ unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user)
     return count;
 }
 
-void coord_plan_event(struct coord_pool *pool, const struct sc_event *event)
+void coord_job_set_inputs(struct coord_job *job, struct bytes inputs)
 {
-    sc_planner_apply(pool->planner, event);
-    wire_timer_start(pool->loop, &pool->plan, 0);
+    bytes_append(g_string_truncate(job->inputs, 0), inputs);
+    job->cargo = coord_cargo_of(inputs, job->user);
+    job->has_inputs = true;
 }
 
 /* ---- Windows */
@@ -67,12 +66,11 @@ static void on_tasks(struct coord_request *request)
     if (!job)
         return;
     if (inputs)
-        bytes_append(g_string_truncate(job->inputs, 0), bytes_of(inputs));
-    job->has_inputs = true;
+        coord_job_set_inputs(job, bytes_of(inputs));
     job->loading = false;
     job->next_task = load->next;
     coord_task_add_all(request->pool, bytes_of(request->out));
-    wire_timer_start(request->pool->loop, &request->pool->plan, 0);
+    coord_plan_job(job, SC_JOB_SET);
 }
 
 static void fill_window(struct coord_job *job)
@@ -97,17 +95,8 @@ static void fill_window(struct coord_job *job)
     coord_request_submit(&load->request, read_tasks, on_tasks);
 }
 
-static void run_planner(void *context)
+void coord_job_fill_windows(struct coord_pool *pool)
 {
-    struct coord_pool *pool = context;
-    struct sc_action action;
-    int n_actions = 0;
-
-    for (; n_actions < PLAN_STEP && sc_planner_next(pool->planner, &action); n_actions++)
-        coord_task_carry_out(pool, &action);
-    if (n_actions == PLAN_STEP)
-        wire_timer_start(pool->loop, &pool->plan, 1);
-
     for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
         struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
         if (job && job->status.id > pool->last_recovering_job)
@@ -117,8 +106,8 @@ static void run_planner(void *context)
 
 /* ---- Coming and going */
 
-void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
-                   const msg_JobStatus *status)
+struct coord_job *coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
+                                const msg_JobStatus *status)
 {
     struct coord_job *job = g_new(struct coord_job, 1);
 
@@ -134,12 +123,14 @@ void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *sp
     wire_encode(job->encoded_spec, &msg_JobSpec_msg, spec);
     WIRE_DECODE(bytes_of(job->encoded_spec), JobSpec, &job->spec);
     coord_result_init(job);
-    g_hash_table_insert(pool->jobs, GSIZE_TO_POINTER(status->id), job);
-    coord_plan_event(pool,
-                     &(struct sc_event){SC_JOB_OPEN, .job = job->slot, .job_is = {user, spec->max_running}});
+    if (status->id)
+        g_hash_table_insert(pool->jobs, GSIZE_TO_POINTER(status->id), job);
+    coord_plan_job(job, SC_JOB_OPEN);
+    coord_share_note_use(pool, user);
+    return job;
 }
 
-static void remove_job(struct coord_job *job)
+void coord_job_remove(struct coord_job *job)
 {
     struct coord_pool *pool = job->pool;
 
@@ -171,61 +162,41 @@ void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
     job->status.has_spec = false;
     job->status.failures.size = 0;
     if (coord_state_is_final(status->state))
-        remove_job(job);
-    wire_timer_start(pool->loop, &pool->plan, 0);
+        coord_job_remove(job);
+    else
+        coord_plan_job(job, SC_JOB_SET);
     coord_delivery_wake(pool, status->id);
-}
-
-msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status)
-{
-    const struct coord_job *job = coord_job_find(pool, status->id);
-    msg_Plan plan = {.has_status = true, .status = *status};
-
-    if (!job || status->state != msg_JOB_RUNNING)
-        return plan;
-
-    uint64_t left = status->tasks - status->done - status->failed;
-    struct sc_prospect prospect = sc_planner_prospect(pool->planner, job->slot, left);
-    plan.status.running = prospect.running;
-    if (!prospect.running && !job->n_ending)
-        plan.status.state = msg_JOB_WAITING;
-    plan.agents = prospect.agents;
-    plan.cores = prospect.free_cores;
-    plan.left_s = prospect.free_cores ? coord_cost_left_s(job, left) : 0;
-    if (plan.left_s == 0)
-        plan.left_s = prospect.left_s;
-    return plan;
 }
 
 static void recover_job(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)
 {
     struct coord_pool *pool = context;
+    struct coord_job *job = coord_job_add(pool, user, spec, status);
+    g_autoptr(GString) inputs = g_string_new(NULL);
 
-    coord_job_add(pool, user, spec, status);
     /* Agents that report attempts are briefed before any window is loaded. */
-    struct coord_job *job = coord_job_find(pool, status->id);
-    job->has_inputs = coord_store_get_job_inputs(&pool->store, status->id, job->inputs) == 0;
+    if (coord_store_get_job_inputs(&pool->store, status->id, inputs) == 0)
+        coord_job_set_inputs(job, bytes_of(inputs));
 }
 
 static void end_recovery(void *context)
 {
     struct coord_pool *pool = context;
     pool->last_recovering_job = 0;
-    run_planner(pool);
+    coord_job_fill_windows(pool);
 }
 
 void coord_queue_init(struct coord_pool *pool)
 {
-    struct sc_planner_limits limits = {COORD_MAX_AGENTS, COORD_MAX_JOBS, COORD_MAX_TASKS};
     struct coord_slots *all_slots[] = {&pool->agent_slots, &pool->job_slots, &pool->task_slots};
 
-    pool->planner = sc_planner_init(g_malloc(sc_planner_bytes(limits)), limits);
+    coord_plan_init(pool);
+    coord_share_init(pool);
     for (size_t i = 0; i < G_N_ELEMENTS(all_slots); i++)
         *all_slots[i] = (struct coord_slots){g_ptr_array_new(), g_array_new(FALSE, FALSE, sizeof(uint32_t))};
     pool->agents = g_hash_table_new(NULL, NULL);
     pool->jobs = g_hash_table_new(NULL, NULL);
     pool->programs = g_hash_table_new(g_int64_hash, g_int64_equal);
-    pool->plan = (struct wire_timer){run_planner, pool};
     pool->recovered = (struct wire_timer){end_recovery, pool};
     pool->last_job = pool->last_recovering_job = coord_store_last_job(&pool->store);
     pool->last_serial = pool->store.epoch << 40;

@@ -6,6 +6,7 @@
 #include "sched-core/cost/cost.h"
 
 struct coord_agent;
+struct coord_peer;
 
 struct coord_program {
     struct coord_pool *pool;
@@ -20,11 +21,21 @@ struct coord_program {
 struct coord_costs {
     struct coord_program *program; /* or NULL */
     struct sc_cost_task shared_values;
-    uint64_t n_timed;         /* successful tasks */
-    double timed_s, stated_s; /* their real and their stated costs */
-    uint32_t round;           /* of pricing: 0 until opened, and advanced as the model learns */
-    uint64_t next_round_at;   /* in n_timed */
+    uint64_t n_timed;       /* successful tasks */
+    double timed_s;         /* their costs */
+    double mean_stated_s;   /* of all its tasks; 0 if there are none, or after a restart */
+    double shown_stated_s;  /* the sum over those that the window has reached */
+    uint32_t round;         /* of pricing: 0 until opened, and advanced as the model learns */
+    uint64_t next_round_at; /* in n_timed */
     struct wire_timer reprice;
+};
+
+/* A list of inputs, boiled down to what tells whether an agent has them. */
+#define COORD_CARGO_FILES 4
+struct coord_cargo {
+    uint64_t keys[COORD_CARGO_FILES]; /* of its largest files, the largest first */
+    float sizes[COORD_CARGO_FILES];   /* in bytes; the first also counts all the files that are not listed */
+    double all_bytes;
 };
 
 struct coord_job {
@@ -34,6 +45,7 @@ struct coord_job {
     msg_JobSpec spec; /* points into `encoded_spec` */
     GString *encoded_spec;
     GString *inputs; /* that every task needs */
+    struct coord_cargo cargo;
 
     GHashTable *tasks; /* the window, by number */
     uint32_t n_ready;
@@ -41,6 +53,8 @@ struct coord_job {
     uint64_t next_task; /* the first number that the window has not reached */
     bool loading, has_inputs;
     struct coord_costs costs;
+    struct sc_prospect prospect;
+    int64_t prospect_mono_ns; /* until when it is not worked out again */
 
     GString *results;  /* not yet handed to the store */
     GArray *receipts;  /* of the same results */
@@ -54,54 +68,107 @@ enum coord_task_state {
     COORD_TASK_ENDING, /* has a result, and has left the planner */
 };
 
+/* An attempt that an agent holds. */
+struct coord_hold {
+    struct coord_agent *agent; /* NULL if there is none */
+    uint64_t serial;
+    GList node; /* in that agent's tasks */
+};
+
 struct coord_task {
     struct coord_job *job;
     uint32_t slot;
     enum coord_task_state state;
-    struct coord_agent *agent; /* while held */
-    GList node;                /* in that agent's tasks */
+    struct coord_hold holds[SC_MAX_ATTEMPTS];
     unsigned n_host_faults;
+    bool has_failed;   /* in an attempt beside which another still ran */
     float predicted_s; /* its cost, or 0 */
     uint32_t price_round;
-    int64_t start_mono_ns; /* when a core of its agent came free for it, or 0 */
-    msg_Task task;         /* with its latest attempt; points into `encoded` */
+    struct coord_cargo cargo;
+    msg_Task task; /* with its latest attempt; points into `encoded` */
     size_t encoded_size;
     uint8_t encoded[];
 };
 
+/* The cost that a task's submitter gave it, or 0. */
+static inline float coord_stated_s(const msg_Traits *traits)
+{
+    return traits->cost_s > 0 ? MIN(traits->cost_s, SC_COST_MAX_S) : 0;
+}
+
 /* ---- job.c */
 
-/* Sets up the planner and takes up the jobs that the store holds. Call it before the store's lane starts. */
+/* Takes up the jobs that the store holds. Call it before the store's lane starts. */
 void coord_queue_init(struct coord_pool *pool);
 
-void coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
-                   const msg_JobStatus *status);
+/* A job with no id is only forecast: no task of it starts, and coord_job_remove() ends it. */
+struct coord_job *coord_job_add(struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec,
+                                const msg_JobStatus *status);
+void coord_job_remove(struct coord_job *job);
+void coord_job_set_inputs(struct coord_job *job, struct bytes inputs);
+void coord_job_fill_windows(struct coord_pool *pool);
 struct coord_job *coord_job_find(const struct coord_pool *pool, uint64_t id);
 unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user);
 
 /* Takes over a committed status; a job that has ended is stopped everywhere and freed. */
 void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status);
 
-/* A status, with what only the planner knows. */
-msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status);
+/* ---- planning.c */
+
+void coord_plan_init(struct coord_pool *pool);
+
+/* The planner, with its clock set. */
+struct sc_planner *coord_planner(const struct coord_pool *pool);
 
 /* Tells the planner, and has its actions carried out when the events in hand have been handled. */
 void coord_plan_event(struct coord_pool *pool, const struct sc_event *event);
+
+/* Each tells the planner how that one is now. `kind` says whether it is new. */
+void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind);
+void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind);
+void coord_plan_agent(const struct coord_agent *agent, bool is_on);
+void coord_plan_forecast(const struct coord_agent *agent, const msg_Forecast *forecast);
+
+/* ---- prospect.c */
+
+/* A status, with how the planner says that the job stands. */
+msg_Plan coord_job_standing(const struct coord_pool *pool, const msg_JobStatus *status);
+
+/* The same, with when it should end. */
+msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status);
+
+/* Sends the peer the same, with its bars. */
+void coord_job_send_chart(struct coord_peer *peer, const msg_JobStatus *status);
+int coord_quote_answer(struct coord_peer *peer, const msg_Message *message);
+
+/* ---- share.c */
+
+/* Gives the planner the users that the store holds. Call it before the store's lane starts. */
+void coord_share_init(struct coord_pool *pool);
+void coord_share_note_use(struct coord_pool *pool, uint32_t user);
+int coord_share_answer(struct coord_peer *peer, const msg_Message *message);
+
+/* ---- cargo.c */
+
+struct coord_cargo coord_cargo_of(struct bytes inputs, uint32_t user);
+
+/* The agent is about to fetch it. */
+void coord_cargo_note(const struct coord_cargo *cargo, struct coord_agent *agent);
+
+/* How long the agent would take to fetch what it is not known to have. */
+float coord_cargo_fetch_s(const struct coord_cargo *cargo, const struct coord_agent *agent);
 
 /* ---- task.c */
 
 /* Adds each Task of the list that is not in the window yet, as ready. */
 void coord_task_add_all(struct coord_pool *pool, struct bytes tasks);
+void coord_task_add(struct coord_job *job, struct bytes encoded);
 struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Attempt *attempt);
 void coord_task_free(void *task);
 
-double coord_task_input_bytes(const struct coord_task *task);
-
-/* The cost that its submitter gave it, or 0. */
-float coord_task_stated_s(const struct coord_task *task);
-
-/* Tells the planner of a new predicted cost. */
-void coord_task_reorder(struct coord_task *task);
+/* The agent's hold on the task, or with NULL a free place for one; NULL if there is none. */
+struct coord_hold *coord_task_hold_of(struct coord_task *task, const struct coord_agent *agent);
+unsigned coord_task_count_holds(const struct coord_task *task);
 
 void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *action);
 
@@ -111,14 +178,14 @@ bool coord_attempt_is_genuine(const struct coord_pool *pool, uint32_t agent_id, 
 /* Lets an agent go on with an attempt that it reports. NULL if it should give the attempt up. */
 struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt *attempt);
 
-/* Makes a held or ending task ready again. */
-void coord_task_put_back(struct coord_task *task);
+/* The agent will not finish it. With no other attempt, or if it was ending, the task is ready again. */
+void coord_task_put_back(struct coord_task *task, const struct coord_agent *agent);
 
-/* Its agent has vanished or forgotten it: as above, unless it must not run twice. */
-void coord_task_lose(struct coord_task *task);
+/* The agent has vanished or forgotten it: as above, unless it must not run twice. */
+void coord_task_lose(struct coord_task *task, const struct coord_agent *agent);
 
-/* The task has a result. */
-void coord_task_end(struct coord_task *task, float run_s);
+/* The task has a result, of `task.attempt`, and other attempts are stopped. `agent` may be NULL. */
+void coord_task_end(struct coord_task *task, const struct coord_agent *agent, float run_s);
 
 /* ---- program.c */
 
@@ -140,15 +207,12 @@ bool coord_cost_price(struct coord_task *task);
 /* The task has succeeded. */
 void coord_cost_learn(const struct coord_task *task, const struct coord_agent *agent, float run_s);
 
-/* At the pace of the cores that run the job now. 0 if its costs do not tell. */
-float coord_cost_left_s(const struct coord_job *job, uint64_t tasks_left);
+/* The agent's index, corrected for the job's program. */
+float coord_cost_speed(const struct coord_job *job, const struct coord_agent *agent);
 
 /* ---- checkpoint.c */
 
 int coord_checkpoint_take(struct coord_agent *agent, const msg_Checkpoint *checkpoint);
-
-/* The task, in any state, has a new checkpoint and `saved_s`. */
-void coord_task_saved(struct coord_task *task);
 
 /* ---- result.c */
 

@@ -104,7 +104,7 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
 
 void coord_result_fail(struct coord_task *task, const char *reason)
 {
-    coord_task_end(task, 0);
+    coord_task_end(task, NULL, 0);
     gather(task, NULL,
            (msg_Result){true, task->task.attempt, msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
 }
@@ -112,15 +112,17 @@ void coord_result_fail(struct coord_task *task, const char *reason)
 /* ---- Taking */
 
 /* The task is not to blame, so it runs again; but one that no desktop can carry must end. */
-static void take_host_fault(struct coord_task *task, const char *agent_name, const char *cause)
+static void take_host_fault(struct coord_task *task, const struct coord_agent *agent, const char *agent_name,
+                            const char *cause)
 {
     g_autofree char *reason = g_strdup_printf("%s could not run it: %s", agent_name, cause);
 
     base_log("job %lu, task %lu: %s", task->job->status.id, task->task.attempt.task + 1, reason);
-    if (task->job->spec.in_place || ++task->n_host_faults >= MAX_HOST_FAULTS)
-        coord_result_fail(task, reason);
+    if (coord_task_count_holds(task) > 1 ||
+        (!task->job->spec.in_place && ++task->n_host_faults < MAX_HOST_FAULTS))
+        coord_task_put_back(task, agent);
     else
-        coord_task_put_back(task);
+        coord_result_fail(task, reason);
 }
 
 static void collect(struct coord_agent *agent, const msg_Result *result);
@@ -143,13 +145,13 @@ static void on_output(struct coord_peer *peer, void *context, int error)
         collect(agent, &collection->result);
     } else if (error == -ECANCELED && agent) {
         /* The link is down: the agent has until its lease ends to offer the result again. */
-        coord_task_put_back(task);
+        coord_task_put_back(task, agent);
         coord_task_adopt(agent, attempt);
     } else {
         g_autofree char *cause = g_strdup_printf("its output was lost: %s", wire_fetch_explain(error));
         if (agent)
             coord_agent_release(agent, attempt);
-        take_host_fault(task, peer->who.name, cause);
+        take_host_fault(task, agent, peer->who.name, cause);
     }
 }
 
@@ -163,35 +165,48 @@ static void collect(struct coord_agent *agent, const msg_Result *result)
 
 static void take_finished(struct coord_agent *agent, struct coord_task *task, const msg_Result *result)
 {
+    bool failed = wire_result_failed(result);
+
     /* The first result wins, even from an attempt that had been given up for lost. */
-    if (task->agent && task->task.attempt.serial != result->attempt.serial)
-        coord_agent_release(task->agent, &task->task.attempt);
     task->task.attempt = result->attempt;
-    if (!wire_result_failed(result))
+    if (!failed)
         coord_cost_learn(task, agent, wire_result_alone_s(result));
-    coord_task_end(task, result->run_s);
+    coord_task_end(task, agent, result->run_s - result->resumed_s);
     if (result->has_stored)
         collect(agent, result);
     else
         gather(task, &agent->who, *result);
 }
 
+/* A copy must never make a task fail that would have succeeded, so only its last attempt can. */
+static void pass_over(struct coord_agent *agent, struct coord_task *task, const msg_Result *result,
+                      bool is_held)
+{
+    coord_agent_release(agent, &result->attempt);
+    task->has_failed = true;
+    coord_plan_task(task, SC_TASK_SET);
+    if (is_held)
+        coord_task_put_back(task, agent);
+}
+
 static void take(struct coord_agent *agent, const msg_Result *result)
 {
     struct coord_task *task = coord_task_find(agent->pool, &result->attempt);
-    bool is_latest = task && task->task.attempt.serial == result->attempt.serial;
-    bool is_held = is_latest && task->state == COORD_TASK_HELD;
+    const struct coord_hold *hold = task ? coord_task_hold_of(task, agent) : NULL;
+    bool is_held = hold && hold->serial == result->attempt.serial;
 
     if (result->outcome == msg_OUTCOME_RETURNED) {
         if (is_held)
-            coord_task_put_back(task);
+            coord_task_put_back(task, agent);
     } else if (result->outcome == msg_OUTCOME_HOST_FAULT) {
         g_autofree char *cause = base_text_printable(result->detail);
         if (is_held)
-            take_host_fault(task, agent->who.name, cause);
+            take_host_fault(task, agent, agent->who.name, cause);
+    } else if (task && wire_result_failed(result) && coord_task_count_holds(task) > is_held) {
+        pass_over(agent, task, result, is_held);
     } else if (task && task->state != COORD_TASK_ENDING) {
         take_finished(agent, task, result);
-    } else if (!is_latest) {
+    } else if (!task || task->task.attempt.serial != result->attempt.serial) {
         coord_agent_release(agent, &result->attempt);
     }
 }

@@ -58,6 +58,20 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
 /* Appends an AgentOffer for each agent that `who` may use, as last seen. */
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list);
 
+/* ---- shares.c */
+
+/* Appends a Share, with its id, name and weight, for each user that `who` may see. */
+void coord_store_list_shares(struct coord_store *store, const struct coord_member *who, GString *out_list);
+
+/* False if there is no such user. */
+bool coord_store_set_weight(struct coord_store *store, const char *user, float weight);
+
+/* Keeps the usage of each Share of the list. */
+void coord_store_set_usages(struct coord_store *store, struct bytes shares);
+
+typedef void coord_share_visitor(void *context, const msg_Share *share, double age_s);
+void coord_store_visit_shares(struct coord_store *store, coord_share_visitor *visit, void *context);
+
 /* ---- jobs.c */
 
 uint64_t coord_store_last_job(struct coord_store *store);

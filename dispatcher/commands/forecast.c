@@ -214,7 +214,6 @@ static void print_remarks(const struct wishes *wishes, const struct past *past,
     g_autofree char *known = base_text_duration((double)n_known * SC_SLOT_S),
                     *cost = base_text_duration(wishes->cost_s);
     const struct sc_blend *blend = &forecaster->blend;
-    struct sc_run run;
 
     printf("By the method \"%s\", from %s%s history.\n", sc_method_names[forecaster->method],
            n_known ? known : "no", n_known ? " of" : "");
@@ -226,12 +225,14 @@ static void print_remarks(const struct wishes *wishes, const struct past *past,
     if (wishes->cost_s == 0)
         return;
 
-    /* As if it had started with the present slot, with that much more to do. */
+    /* The curve starts with the present slot. */
     float gone_s = (float)(past->now.unix_s + past->now.offset_s - (outlook.first_slot - 1) * SC_SLOT_S);
-    float cost_s = (float)wishes->cost_s + gone_s * past->index * (1 - outlook.steps[-1].load);
-    bool ends = sc_outlook_run(outlook.steps - 1, outlook.n_steps + 1, past->index, cost_s, &run);
-    g_autofree char *takes = base_text_duration(ends ? run.duration_s - gone_s : 0);
-    if (ends)
+    g_autofree struct sc_curve *curve = g_new(struct sc_curve, 1);
+    sc_curve_init(curve, (struct sc_outlook){0, outlook.n_steps + 1, outlook.steps - 1});
+
+    struct sc_run run = sc_curve_run(curve, gone_s, (float)wishes->cost_s / past->index);
+    g_autofree char *takes = base_text_duration(run.duration_s);
+    if (gone_s + run.duration_s <= (float)((outlook.n_steps + 1) * SC_SLOT_S))
         printf("A task that costs %s would take %s, with a %.0f%% chance that the machine goes off first.\n",
                cost, takes, 100 * run.p_failure);
     else

@@ -164,12 +164,15 @@ static void any_history_gives_coherent_chances(void **state)
 static void a_task_ends_where_the_free_time_reaches_its_cost(void **state)
 {
     const struct sc_step outlook[] = {{0.5F, 0, 1}, {1, 0, 0.8F}, {0, 0, 0.6F}};
-    struct sc_run run;
+    g_autofree struct sc_curve *curve = g_new(struct sc_curve, 1);
 
-    assert_true(sc_outlook_run(outlook, 3, 2, 600 + 600, &run));
-    assert_float_equal(run.duration_s, 1500, 0.1);
-    assert_float_equal(run.p_failure, 0.3, 0.001);
-    assert_false(sc_outlook_run(outlook, 3, 2, 1801, &run));
+    sc_curve_init(curve, (struct sc_outlook){0, 3, outlook});
+    /* A fully busy step is taken to leave a hundredth. */
+    assert_float_equal(sc_curve_run(curve, 0, 300 + 6 + 300).duration_s, 1500, 0.1);
+    assert_float_equal(sc_curve_run(curve, 0, 300 + 6 + 300).p_failure, 0.3, 0.01);
+    assert_float_equal(sc_curve_run(curve, 300, 0.001F).duration_s, 0.002, 0.0001);
+    /* Past its end, it goes on at its mean. */
+    assert_float_equal(sc_curve_run(curve, 0, 2 * 906).duration_s, 3600, 1);
 }
 
 static void the_filter_flattens_a_spike_and_follows_a_step(void **state)

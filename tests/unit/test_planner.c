@@ -1,81 +1,4 @@
-#include "sched-core/planner.h"
-#include "tests/unit/suite.h"
-
-#define N_AGENTS 4
-#define N_JOBS 3
-#define N_TASKS 600
-#define GONE (SC_NONE - 1)
-
-struct fixture {
-    struct sc_planner *planner;
-    uint32_t holder[N_TASKS]; /* an agent, SC_NONE or GONE */
-    bool recalled[N_TASKS];
-    uint32_t n_tasks;
-};
-
-static int set_up(void **state)
-{
-    struct sc_planner_limits limits = {N_AGENTS, N_JOBS, N_TASKS};
-    struct fixture *fixture = *state = g_new0(struct fixture, 1);
-
-    fixture->planner = sc_planner_init(g_malloc(sc_planner_bytes(limits)), limits);
-    for (uint32_t job = 0; job < N_JOBS; job++)
-        sc_planner_apply(fixture->planner,
-                         &(struct sc_event){SC_JOB_OPEN, .job = job, .job_is = {.user = job}});
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    g_autofree struct fixture *fixture = *state;
-    g_free(fixture->planner);
-    return 0;
-}
-
-static void set_agent(const struct fixture *fixture, uint32_t agent, struct sc_agent is)
-{
-    sc_planner_apply(fixture->planner, &(struct sc_event){SC_AGENT_SET, .agent = agent, .agent_is = is});
-}
-
-static void add_tasks(struct fixture *fixture, uint32_t job, uint32_t count, float cost_s, uint32_t preferred)
-{
-    for (; count; count--, fixture->n_tasks++) {
-        struct sc_task is = {fixture->n_tasks, cost_s, 1, preferred};
-        fixture->holder[is.number] = SC_NONE;
-        sc_planner_apply(fixture->planner, &(struct sc_event){SC_TASK_READY, .job = job,
-                                                              .task = fixture->n_tasks, .task_is = is});
-    }
-}
-
-static void plan(struct fixture *fixture)
-{
-    for (struct sc_action action; sc_planner_next(fixture->planner, &action);) {
-        assert_int_equal(fixture->holder[action.task], action.kind == SC_ASSIGN ? SC_NONE : action.agent);
-        fixture->holder[action.task] = action.agent;
-        fixture->recalled[action.task] = action.kind == SC_RECALL;
-    }
-}
-
-static void finish(struct fixture *fixture, uint32_t task, float run_s)
-{
-    fixture->holder[task] = GONE;
-    sc_planner_apply(fixture->planner, &(struct sc_event){SC_TASK_GONE, .task = task, .run_s = run_s});
-}
-
-static void hand_back(struct fixture *fixture, uint32_t task)
-{
-    fixture->holder[task] = SC_NONE;
-    sc_planner_apply(fixture->planner, &(struct sc_event){SC_TASK_BACK, .task = task});
-}
-
-static uint32_t count_held(const struct fixture *fixture, uint32_t holder)
-{
-    uint32_t count = 0;
-
-    for (uint32_t task = 0; task < fixture->n_tasks; task++)
-        count += fixture->holder[task] == holder;
-    return count;
-}
+#include "tests/unit/planning.h"
 
 static void heaviest_task_goes_to_fastest_free_core(void **state)
 {
@@ -83,132 +6,345 @@ static void heaviest_task_goes_to_fastest_free_core(void **state)
     const float indices[] = {1, 3, 2}, costs_s[] = {20, 10, 30};
 
     for (uint32_t i = 0; i < 3; i++) {
-        set_agent(fixture, i, (struct sc_agent){1, 1, indices[i], SC_NONE});
-        add_tasks(fixture, 0, 1, costs_s[i], SC_NONE);
+        set_agent(fixture, i, machine(1, 1, indices[i]));
+        add_tasks(fixture, 0, 1, costs_s[i]);
     }
     plan(fixture);
-    assert_memory_equal(fixture->holder, ((uint32_t[]){2, 0, 1}), 3 * sizeof(uint32_t));
+    assert_true(first_holder(fixture, 0) == 2 && first_holder(fixture, 1) == 0 &&
+                first_holder(fixture, 2) == 1);
 }
 
 static void a_preferred_agent_beats_a_faster_one(void **state)
 {
     struct fixture *fixture = *state;
 
-    set_agent(fixture, 0, (struct sc_agent){1, 1, 9, SC_NONE});
-    set_agent(fixture, 1, (struct sc_agent){1, 1, 1, SC_NONE});
-    add_tasks(fixture, 0, 1, 0, 1);
+    set_agent(fixture, 0, machine(2, 2, 9));
+    set_agent(fixture, 1, machine(2, 2, 1));
+    add_task(fixture, 0, (struct sc_task){.shape = {1}, .preferred_agent = 1});
+    add_task(fixture, 1, (struct sc_task){.cost_s = 100, .shape = {1}, .preferred_agent = 1});
     plan(fixture);
-    assert_int_equal(fixture->holder[0], 1);
+    assert_true(first_holder(fixture, 0) == 1 && (fixture->tasks[1].holders & 2));
 }
 
-static void busy_owners_and_other_users_agents_get_nothing(void **state)
+static void agents_that_do_not_suit_get_nothing(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sc_agent agents[] = {machine(4, 0, 1), machine(4, 4, 1), machine(4, 4, 1), machine(4, 4, 1),
+                                machine(4, 4, 1)};
+    const struct sc_platform needs = {6, 2036};
+
+    agents[0].platform = agents[1].platform = agents[4].platform = (struct sc_platform){7, 2036};
+    agents[1].only_user = 1;
+    agents[2].platform = (struct sc_platform){5, 2040};
+    agents[3].platform = (struct sc_platform){7, 2035};
+    set_job(fixture, 0, (struct sc_job){.needs = needs});
+    add_tasks(fixture, 0, 5, 0);
+    for (uint32_t i = 1; i < 5; i++) {
+        plan(fixture);
+        assert_int_equal(count_held(fixture, 0, SC_NONE), 0);
+        assert_int_equal(sc_planner_standing(fixture->planner, 0).wait,
+                         i < 3 ? SC_WAIT_AGENT : SC_WAIT_MATCH);
+        set_agent(fixture, i, agents[i]);
+    }
+    set_agent(fixture, 0, agents[0]);
+    plan(fixture);
+    assert_true(count_held(fixture, 0, 4) == 4 && count_held(fixture, 0, SC_NONE) == 4);
+}
+
+static void tasks_are_queued_only_once_they_prove_short(void **state)
 {
     struct fixture *fixture = *state;
 
-    set_agent(fixture, 0, (struct sc_agent){4, 0, 1, SC_NONE});
-    set_agent(fixture, 1, (struct sc_agent){4, 4, 1, .only_user = 1});
-    add_tasks(fixture, 0, 5, 0, SC_NONE);
+    set_agent(fixture, 0, machine(1, 1, 1));
+    add_tasks(fixture, 0, 500, 0);
     plan(fixture);
-    assert_int_equal(count_held(fixture, SC_NONE), 5);
-}
-
-static void the_queue_is_one_task_until_tasks_prove_short(void **state)
-{
-    struct fixture *fixture = *state;
-
-    set_agent(fixture, 0, (struct sc_agent){1, 1, 1, SC_NONE});
-    add_tasks(fixture, 0, 500, 0, SC_NONE);
-    plan(fixture);
-    assert_int_equal(count_held(fixture, 0), 2);
+    assert_int_equal(count_held(fixture, 0, 0), 1);
 
     finish(fixture, 0, 0.001F);
-    finish(fixture, 1, 0.001F);
     plan(fixture);
-    assert_in_range(count_held(fixture, 0), 50, 100);
+    assert_in_range(count_held(fixture, 0, 0), 50, 100);
 }
 
 static void a_queued_task_is_recalled_for_a_core_that_runs_dry(void **state)
 {
     struct fixture *fixture = *state;
 
-    set_agent(fixture, 0, (struct sc_agent){1, 1, 1, SC_NONE});
-    add_tasks(fixture, 0, 2, 0, SC_NONE);
+    set_agent(fixture, 0, machine(1, 1, 1));
+    add_tasks(fixture, 0, 3, 0);
     plan(fixture);
-    set_agent(fixture, 1, (struct sc_agent){1, 1, 1, SC_NONE});
+    finish(fixture, 0, 1);
     plan(fixture);
-    assert_true(!fixture->recalled[0] && fixture->recalled[1]);
+    set_agent(fixture, 1, machine(1, 1, 1));
+    plan(fixture);
+    assert_true(!fixture->tasks[1].recalled && fixture->tasks[2].recalled);
 
-    hand_back(fixture, 1);
+    hand_back(fixture, 2, 0);
     plan(fixture);
-    assert_int_equal(fixture->holder[1], 1);
-}
-
-static void jobs_share_the_pool_evenly(void **state)
-{
-    struct fixture *fixture = *state;
-
-    set_agent(fixture, 0, (struct sc_agent){2, 2, 1, SC_NONE});
-    add_tasks(fixture, 0, 100, 0, SC_NONE);
-    add_tasks(fixture, 1, 100, 0, SC_NONE);
-    plan(fixture);
-    assert_int_equal(sc_planner_prospect(fixture->planner, 0, 100).running, 1);
-    assert_int_equal(sc_planner_prospect(fixture->planner, 1, 100).running, 1);
+    assert_int_equal(first_holder(fixture, 2), 1);
 }
 
 static void a_jobs_limit_holds_and_time_left_follows_it(void **state)
 {
     struct fixture *fixture = *state;
 
-    sc_planner_apply(fixture->planner, &(struct sc_event){SC_JOB_OPEN, .job_is = {.max_running = 2}});
-    set_agent(fixture, 0, (struct sc_agent){8, 8, 1, SC_NONE});
-    add_tasks(fixture, 0, 102, 0, SC_NONE);
+    set_job(fixture, 0, (struct sc_job){.max_running = 2});
+    set_agent(fixture, 0, machine(8, 8, 1));
+    add_tasks(fixture, 0, 102, 0);
     plan(fixture);
     finish(fixture, 0, 10);
     plan(fixture);
-    assert_int_equal(count_held(fixture, 0), 2);
-    assert_float_equal(sc_planner_prospect(fixture->planner, 0, 101).left_s, 500, 1);
+    assert_int_equal(count_held(fixture, 0, 0), 2);
+    assert_int_equal(sc_planner_standing(fixture->planner, 0).wait, SC_WAIT_LIMIT);
+
+    struct sc_prospect prospect = sc_planner_prospect(fixture->planner, 0, NULL);
+    assert_float_equal(prospect.left_s, 510, 10);
+    assert_true(prospect.low_s < prospect.left_s && prospect.left_s < prospect.high_s);
 }
 
-static void whatever_happens_no_core_idles_while_a_task_waits(void **state)
+/* ---- Forecasts */
+
+static void a_task_waits_for_a_fast_machine_that_will_be_free_soon(void **state)
 {
     struct fixture *fixture = *state;
-    g_autoptr(GRand) random = g_rand_new_with_seed(3);
-    uint32_t free_cores[N_AGENTS] = {0};
 
-    for (int step = 0; count_held(fixture, GONE) < N_TASKS; step++) {
-        uint32_t agent = g_rand_int(random) % N_AGENTS, task = g_rand_int(random) % N_TASKS;
+    set_agent(fixture, 0, machine(1, 1, 4));
+    add_tasks(fixture, 0, 1, HOUR);
+    pass(fixture, 600);
+    set_agent(fixture, 1, machine(1, 1, 1));
+    add_tasks(fixture, 0, 1, HOUR);
+    plan(fixture);
+    assert_int_equal(count_held(fixture, 0, 1), 0);
+    assert_int_equal(sc_planner_standing(fixture->planner, 0).wait, SC_WAIT_BETTER);
 
-        assert_true(step < 1000000);
-        if (step % 50 == 0) {
-            free_cores[agent] = g_rand_int(random) % 4;
-            set_agent(fixture, agent, (struct sc_agent){3, free_cores[agent], (float)agent + 1, SC_NONE});
-        } else if (step % 7 == 0 && fixture->n_tasks < N_TASKS) {
-            add_tasks(fixture, task % N_JOBS, 1, (float)(task % 5), agent);
-        } else if (task < fixture->n_tasks && fixture->holder[task] < N_AGENTS) {
-            if (fixture->recalled[task] || step % 5 == 0)
-                hand_back(fixture, task);
-            else
-                finish(fixture, task, 0.01F);
-        }
+    struct sc_bar bars[4];
+    struct sc_chart chart = {bars, .max_count = 4};
+    assert_float_equal(sc_planner_prospect(fixture->planner, 0, &chart).left_s, 300 + 900, 40);
+    assert_true(chart.count == 2 && bars[1].kind == SC_BAR_PLANNED && bars[1].agent == 0);
+    assert_float_equal(bars[1].start_s, 300, 20);
+}
+
+static void a_long_task_avoids_a_machine_that_will_go_off_or_be_used(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (uint32_t i = 0; i < 3; i++)
+        set_agent(fixture, i, machine(1, 1, i < 2 ? 1.5F : 1));
+    forecast(fixture, 0, 0, 2, 12, true);
+    forecast(fixture, 1, 0.9F, 2, 12, false);
+    add_tasks(fixture, 0, 1, 6 * HOUR);
+    add_tasks(fixture, 0, 2, 2 * HOUR);
+    plan(fixture);
+    assert_int_equal(fixture->tasks[0].holders, 1 << 2);
+    assert_int_equal(count_held(fixture, 0, SC_NONE), 3);
+}
+
+static void among_many_tasks_the_heaviest_that_fits_the_window_goes_first(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(1, 1, 1));
+    forecast(fixture, 0, 0, 2, 12, true);
+    add_tasks(fixture, 0, 50, 5 * HOUR);
+    add_tasks(fixture, 0, 1, 1.5F * HOUR);
+    add_tasks(fixture, 0, 50, HOUR);
+    plan(fixture);
+    assert_int_equal(first_holder(fixture, 50), 0);
+
+    pass(fixture, 1.5 * HOUR);
+    finish(fixture, 50, 1.5F * HOUR);
+    plan(fixture);
+    assert_int_equal(count_held(fixture, 0, 0), 0);
+}
+
+static void a_task_that_fits_no_window_is_still_tried(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sc_step steps[SC_WEEK_SLOTS];
+
+    for (int i = 0; i < SC_WEEK_SLOTS; i++)
+        steps[i] = (struct sc_step){0, i % SC_DAY_SLOTS >= 72, i < 72};
+    set_agent(fixture, 0, machine(1, 1, 1));
+    tell(fixture, (struct sc_event){SC_FORECAST, 0, .outlook = {0, SC_WEEK_SLOTS, steps}});
+    add_tasks(fixture, 0, 1, 20 * HOUR);
+    plan(fixture);
+    assert_int_equal(first_holder(fixture, 0), 0);
+}
+
+static void inputs_draw_a_task_to_the_agent_that_has_them(void **state)
+{
+    tear_down(state);
+    struct fixture *fixture = *state = new_fixture(SC_POLICY_DEFAULT, true);
+
+    for (uint32_t i = 0; i < 3; i++) {
+        fixture->fetch_s[i] = i == 1 ? 0 : 50;
+        set_agent(fixture, i, machine(2, 2, 1));
+    }
+    add_tasks(fixture, 0, 1, 0);
+    add_tasks(fixture, 1, 1, 100);
+    plan(fixture);
+    assert_int_equal(count_held(fixture, SC_NONE, 1), 2);
+}
+
+/* ---- Copies */
+
+/* One task runs on agent 0 for ten minutes of its hour, and then the owner comes. */
+static void freeze_a_task(struct fixture *fixture, enum sc_copying copying, bool is_open)
+{
+    struct sc_agent spare = machine(1, 1, 0.9F);
+
+    spare.is_open = is_open;
+    set_job(fixture, 0, (struct sc_job){.copying = copying});
+    set_agent(fixture, 0, machine(1, 1, 1));
+    set_agent(fixture, 1, spare);
+    add_tasks(fixture, 0, 1, HOUR);
+    pass(fixture, 600);
+    set_agent(fixture, 0, machine(1, 0, 1));
+    pass(fixture, 60);
+    assert_true(fixture->tasks[0].holders == 1 && !fixture->tasks[0].evicted);
+    pass(fixture, 1800);
+}
+
+static void a_frozen_task_is_copied_and_the_loser_cancelled(void **state)
+{
+    struct fixture *fixture = *state;
+
+    freeze_a_task(fixture, SC_COPY_SEALED, false);
+    assert_true(fixture->tasks[0].holders & 2);
+    pass(fixture, 1200);
+    set_agent(fixture, 0, machine(1, 1, 1));
+    plan(fixture);
+    assert_true(fixture->tasks[0].holders == 2 && fixture->n_cancelled == 1);
+}
+
+static void a_task_that_may_not_be_copied_is_moved(void **state)
+{
+    for (int is_open = 0; is_open < 2; is_open++) {
+        tear_down(state);
+        set_up(state);
+        struct fixture *fixture = *state;
+        freeze_a_task(fixture, is_open ? SC_COPY_SEALED : SC_COPY_NEVER, is_open);
+        assert_true(fixture->tasks[0].holders == 1 && fixture->tasks[0].evicted == 1);
+        hand_back(fixture, 0, 0);
         plan(fixture);
-        for (agent = 0; agent < N_AGENTS && count_held(fixture, SC_NONE); agent++)
-            assert_true(count_held(fixture, agent) >= free_cores[agent]);
+        assert_int_equal(fixture->tasks[0].holders, 2);
     }
 }
 
-#define CASE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+static void a_task_that_runs_in_place_stays(void **state)
+{
+    struct fixture *fixture = *state;
+
+    freeze_a_task(fixture, SC_RUN_ONCE, false);
+    pass(fixture, 24 * HOUR);
+    assert_true(fixture->tasks[0].holders == 1 && !fixture->tasks[0].evicted);
+}
+
+static void equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (uint32_t i = 0; i < 6; i++)
+        set_agent(fixture, i, machine(1, 1, 1 + (float)i / 50));
+    add_tasks(fixture, 0, 1, 0);
+    add_tasks(fixture, 1, 1, 60);
+    pass(fixture, HOUR);
+    assert_true(__builtin_popcount(fixture->tasks[0].holders) == 1 &&
+                __builtin_popcount(fixture->tasks[1].holders) == 1);
+    assert_int_equal(fixture->n_cancelled, 0);
+}
+
+static void a_guest_frozen_for_hours_is_given_up_on(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(1, 1, 1));
+    add_tasks(fixture, 0, 100, HOUR);
+    pass(fixture, 600);
+    set_agent(fixture, 0, machine(1, 0, 1));
+    pass(fixture, 5 * HOUR);
+    assert_false(fixture->tasks[0].evicted);
+    pass(fixture, 2 * HOUR);
+    assert_true(fixture->tasks[0].evicted);
+}
+
+/* ---- Anything at all */
+
+static void disturb(struct fixture *fixture, GRand *random, struct sc_agent *agents)
+{
+    uint32_t agent = g_rand_int(random) % N_AGENTS, task = g_rand_int(random) % MAX(fixture->n_tasks, 1);
+    uint32_t choice = g_rand_int(random) % 40;
+
+    if (choice == 0) {
+        agents[agent] = machine(3, g_rand_int(random) % 4, (float)agent / 3 + 1);
+        agents[agent].is_off = g_rand_int(random) % 8 == 0;
+        set_agent(fixture, agent, agents[agent]);
+        forecast(fixture, agent, (float)g_rand_double(random), (int)task % 3, 3, task % 2);
+    } else if (choice < 8 && fixture->n_tasks < 200) {
+        uint32_t job = task % N_JOBS;
+        add_task(fixture, job,
+                 (struct sc_task){.cost_s = (float)(task % 5 * 300 * job),
+                                  .shape = {job == 2 ? 2 : 1, job == 1 ? 3000 : 0},
+                                  .preferred_agent = choice == 1 ? agent : SC_NONE});
+    } else if (fixture->tasks[task].holders) {
+        if (fixture->tasks[task].recalled || fixture->tasks[task].evicted || choice % 5 == 0)
+            hand_back(fixture, task, first_holder(fixture, task));
+        else
+            finish(fixture, task, fixture->tasks[task].job ? 500 : 0.01F);
+    }
+}
+
+static void whatever_happens_nothing_is_overbooked_and_all_ends(void **state)
+{
+    for (uint32_t seed = 0; seed < 4; seed++) {
+        tear_down(state);
+        set_up(state);
+        struct fixture *fixture = *state;
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        struct sc_agent agents[N_AGENTS] = {0};
+
+        for (uint32_t step = 0, n_gone = 0; n_gone < 200; step++) {
+            assert_true(step < 200000);
+            disturb(fixture, random, agents);
+            pass(fixture, g_rand_double(random) * 5);
+            for (uint32_t agent = 0; agent < N_AGENTS; agent++)
+                assert_true(count_held(fixture, 1, agent) <= 8000 / 3000);
+            n_gone = 0;
+            for (uint32_t task = 0; task < fixture->n_tasks; task++) {
+                uint32_t holders[SC_MAX_ATTEMPTS];
+                n_gone += fixture->tasks[task].is_gone;
+                assert_int_equal(sc_planner_holders(fixture->planner, task, holders),
+                                 __builtin_popcount(fixture->tasks[task].holders));
+            }
+            if (step % 100 == 0) {
+                struct sc_prospect prospect =
+                    sc_planner_prospect(fixture->planner, step / 100 % N_JOBS, NULL);
+                assert_true(prospect.low_s >= 0 && prospect.low_s <= prospect.left_s &&
+                            prospect.left_s <= prospect.high_s);
+            }
+        }
+    }
+}
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CASE(heaviest_task_goes_to_fastest_free_core),
         CASE(a_preferred_agent_beats_a_faster_one),
-        CASE(busy_owners_and_other_users_agents_get_nothing),
-        CASE(the_queue_is_one_task_until_tasks_prove_short),
+        CASE(agents_that_do_not_suit_get_nothing),
+        CASE(tasks_are_queued_only_once_they_prove_short),
         CASE(a_queued_task_is_recalled_for_a_core_that_runs_dry),
-        CASE(jobs_share_the_pool_evenly),
         CASE(a_jobs_limit_holds_and_time_left_follows_it),
-        CASE(whatever_happens_no_core_idles_while_a_task_waits),
+        CASE(a_task_waits_for_a_fast_machine_that_will_be_free_soon),
+        CASE(a_long_task_avoids_a_machine_that_will_go_off_or_be_used),
+        CASE(among_many_tasks_the_heaviest_that_fits_the_window_goes_first),
+        CASE(a_task_that_fits_no_window_is_still_tried),
+        CASE(inputs_draw_a_task_to_the_agent_that_has_them),
+        CASE(a_frozen_task_is_copied_and_the_loser_cancelled),
+        CASE(a_task_that_may_not_be_copied_is_moved),
+        CASE(a_task_that_runs_in_place_stays),
+        CASE(equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be),
+        CASE(a_guest_frozen_for_hours_is_given_up_on),
+        CASE(whatever_happens_nothing_is_overbooked_and_all_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,138 @@
+/* What users are told of the planner's view: how a job stands, when it should end, its chart, and the same
+ * for a job that has not been sent. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "coordinator/peers/agent.h"
+#include "coordinator/queue/queue.h"
+
+#define MAX_BARS 2048
+/* A finish time is worked out again only after this many times what that took. */
+#define REST_FACTOR 50
+
+_Static_assert((int)SC_WAIT_BETTER == _msg_Wait_MAX && (int)SC_BAR_PLANNED == _msg_BarKind_MAX,
+               "the protocol numbers these as the planner does");
+
+struct quote {
+    struct coord_request request;
+    struct coord_job *job;
+};
+
+static struct coord_job *running_job(const struct coord_pool *pool, const msg_JobStatus *status)
+{
+    return status->state == msg_JOB_RUNNING ? coord_job_find(pool, status->id) : NULL;
+}
+
+static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *status)
+{
+    msg_Plan plan = {.has_status = true, .status = *status};
+    if (!job)
+        return plan;
+
+    struct sc_standing standing = sc_planner_standing(job->pool->planner, job->slot);
+    plan.status.running = standing.running;
+    if (!standing.running && !job->n_ending)
+        plan.status.state = msg_JOB_WAITING;
+    plan.agents = standing.agents;
+    plan.cores = standing.free_cores;
+    plan.wait = (msg_Wait)standing.wait;
+    plan.frozen = standing.frozen;
+    plan.copies = standing.copies;
+    return plan;
+}
+
+static msg_Plan plan_of(struct coord_job *job, const msg_JobStatus *status, struct sc_chart *chart)
+{
+    msg_Plan plan = standing_of(job, status);
+    int64_t start_mono_ns = base_mono_ns();
+
+    if (!job)
+        return plan;
+    if (chart || start_mono_ns >= job->prospect_mono_ns) {
+        job->prospect = sc_planner_prospect(coord_planner(job->pool), job->slot, chart);
+        job->prospect_mono_ns = start_mono_ns + REST_FACTOR * (base_mono_ns() - start_mono_ns);
+    }
+    plan.left_s = job->prospect.left_s;
+    plan.low_s = job->prospect.low_s;
+    plan.high_s = job->prospect.high_s;
+    return plan;
+}
+
+msg_Plan coord_job_standing(const struct coord_pool *pool, const msg_JobStatus *status)
+{
+    return standing_of(running_job(pool, status), status);
+}
+
+msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status)
+{
+    return plan_of(running_job(pool, status), status, NULL);
+}
+
+static void send_chart(struct coord_peer *peer, struct coord_job *job, const msg_JobStatus *status)
+{
+    g_autofree struct sc_bar *bars = g_new(struct sc_bar, MAX_BARS);
+    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
+    g_autoptr(GString) list = g_string_new(NULL);
+    struct sc_chart chart = {bars, .max_count = MAX_BARS};
+    msg_Message message = {.which_body = msg_Message_plan_tag, .plan = plan_of(job, status, &chart)};
+
+    for (const struct sc_bar *bar = bars; bar < bars + chart.count; bar++) {
+        const struct coord_task *task = coord_slot_item(&peer->pool->task_slots, bar->task);
+        struct coord_agent *agent = coord_slot_item(&peer->pool->agent_slots, bar->agent);
+        msg_Bar told = {task->task.attempt.task, "", bar->lane, bar->start_s, bar->end_s, bar->p_failure,
+                        (msg_BarKind)bar->kind};
+        if (!g_hash_table_contains(numbers, agent))
+            g_hash_table_insert(numbers, agent, GUINT_TO_POINTER(g_hash_table_size(numbers) + 1));
+        if (peer->who.role == msg_ROLE_ADMIN || agent->who.user)
+            g_strlcpy(told.agent, agent->who.name, sizeof told.agent);
+        else
+            snprintf(told.agent, sizeof told.agent, "machine %u",
+                     GPOINTER_TO_UINT(g_hash_table_lookup(numbers, agent)));
+        WIRE_LIST_ADD(list, Bar, &told);
+    }
+    message.plan.bars = bytes_of(list);
+    coord_peer_send(peer, &message);
+}
+
+void coord_job_send_chart(struct coord_peer *peer, const msg_JobStatus *status)
+{
+    send_chart(peer, running_job(peer->pool, status), status);
+}
+
+/* ---- Quotes */
+
+static void wait_for_model(struct coord_request *request, struct coord_store *store)
+{
+}
+
+static void send_quote(struct coord_request *request)
+{
+    struct coord_job *job = ((struct quote *)request)->job;
+    struct bytes sample = request->message.quote.sample;
+    msg_Task task;
+
+    job->status.tasks = request->message.quote.tasks;
+    coord_job_set_inputs(job, request->message.quote.inputs);
+    for (struct bytes item;
+         job->next_task < WIRE_QUOTE_MAX_TASKS && wire_list_next(&sample, &item) &&
+         WIRE_DECODE(item, Task, &task) && coord_slots_used(&job->pool->task_slots) < COORD_MAX_TASKS;
+         job->next_task++)
+        if (!g_hash_table_contains(job->tasks, GSIZE_TO_POINTER(task.attempt.task)))
+            coord_task_add(job, item);
+    coord_plan_job(job, SC_JOB_SET);
+    send_chart(request->peer, job, &job->status);
+    coord_job_remove(job);
+}
+
+int coord_quote_answer(struct coord_peer *peer, const msg_Message *message)
+{
+    int verdict = peer->who.user ? coord_submission_check(peer, &message->quote.spec) : -EBADMSG;
+    if (verdict <= 0)
+        return verdict;
+
+    struct quote *quote = coord_request_new(sizeof *quote, peer->pool, peer, message);
+    quote->job = coord_job_add(peer->pool, peer->who.user, &message->quote.spec, &(msg_JobStatus){0});
+    coord_cost_open(quote->job);
+    coord_request_submit(&quote->request, wait_for_model, send_quote);
+    return 0;
+}

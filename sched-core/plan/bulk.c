@@ -1,0 +1,141 @@
+/* The default policy while a job has tasks to spare, or too little is known to lay it out: a free core takes
+ * the heaviest task that it is likely to finish before its machine goes off. */
+#include "sched-core/plan/odds.h"
+
+/* Of the agents with room, this many are compared; and of the tasks, this many for their inputs. */
+#define MAX_AGENTS_SEEN 32
+#define MAX_TASKS_SEEN 16
+/* A window ends where the chance of having gone off is about this. */
+#define WINDOW_HAZARD 0.2F
+/* A machine slower than most takes nothing that would outlast this share of the job. */
+#define SLOW_HORIZON 0.5F
+/* Below this chance of losing it, a task that fits no window starts anyway. */
+#define RISK_WORTH_WAITING 0.4F
+#define EVEN_HAZARD 0.7F
+/* Inputs that take this share of a task's time are fetched while the one before it runs. */
+#define FETCH_AHEAD_SHARE 0.02F
+
+/* Whether the machine's next window, after an outage, suits the task clearly better than this one. */
+static bool is_better_later(const struct sc_planner *planner, const struct agent *agent, float run_s)
+{
+    const struct sc_curve *curve = &agent->curve;
+    float now_s = sc_curve_now_s(planner, agent), p_failure = sc_agent_run(planner, agent, run_s).p_failure;
+
+    if (p_failure < RISK_WORTH_WAITING)
+        return false;
+    float later_s =
+        sc_curve_next_on(curve, sc_curve_reach(curve, SC_SUM_HAZARD, now_s, EVEN_HAZARD) + SC_REOPEN_S);
+    return sc_curve_run(curve, later_s, run_s).p_failure < p_failure / 2;
+}
+
+static struct task *fit_window(const struct sc_planner *planner, const struct job *job,
+                               const struct agent *agent, float speed, struct task *heaviest)
+{
+    const struct sc_curve *curve = &agent->curve;
+    float cost_s = sc_guess_cost_s(planner, heaviest);
+
+    if (cost_s < SC_BRIEF_S || job->is.resumes || job->is.copying == SC_RUN_ONCE)
+        return heaviest;
+
+    float now_s = sc_curve_now_s(planner, agent);
+    float end_s = fminf(sc_curve_reach(curve, SC_SUM_HAZARD, now_s, WINDOW_HAZARD),
+                        now_s + 2 * cost_s / speed + SC_VISIT_S);
+    if (speed < job->survey.speed)
+        end_s = fminf(end_s, now_s + job->survey.horizon_s * SLOW_HORIZON);
+    float window_s =
+        speed * (sc_curve_at(curve, SC_SUM_FREE, end_s) - sc_curve_at(curve, SC_SUM_FREE, now_s));
+    if (cost_s <= window_s ||
+        (speed >= job->survey.speed && !is_better_later(planner, agent, cost_s / speed)))
+        return heaviest;
+
+    struct task *task = NULL;
+    if (heaviest->weight == heaviest->is.cost_s)
+        task = sc_ladder_heaviest(planner, job->ready, window_s * heaviest->weight / cost_s);
+    if (task)
+        return task;
+    task = job->is.in_order ? heaviest : sc_ladder_lightest(planner, job->ready);
+    return is_better_later(planner, agent, sc_guess_cost_s(planner, task) / speed) ? NULL : task;
+}
+
+/* Of the tasks from `first` on, the one whose inputs the agent has most of. */
+static struct task *find_nearest(const struct sc_planner *planner, const struct job *job, uint32_t agent,
+                                 struct task *first)
+{
+    struct task *best = first, *task = first;
+    float least_s = INFINITY;
+
+    for (int n = 0; task && n < MAX_TASKS_SEEN; n++, task = sc_ladder_next(planner, job->ready, task)) {
+        float s_per_byte = sc_fit_of(planner, task->job, sc_task_slot(planner, task), agent).fetch_s /
+                           (task->is.input_bytes + 1);
+        if (s_per_byte < least_s / 2) {
+            least_s = s_per_byte;
+            best = task;
+        }
+    }
+    return best;
+}
+
+static bool may_queue(const struct sc_planner *planner, const struct task *task, uint32_t slot)
+{
+    const struct agent *agent = &planner->agents[slot];
+    const struct job *job = sc_job_of(planner, task);
+    struct sc_shape room = agent->is.free;
+
+    room.cores = UINT32_MAX;
+    if (!planner->setup.is_remote || !sc_agent_suits(agent, job, task->is.shape) ||
+        task->is.shape.cores > agent->is.free.cores || !sc_shape_count(room, agent->used, task->is.shape) ||
+        sc_room_is_reserved(planner, task, slot))
+        return false;
+    if (agent->brief_cores && sc_agent_takes_ahead(agent, task->is.shape))
+        return true;
+    if (task->is.input_bytes <= SC_NOTABLE_BYTES ||
+        agent->used.cores + task->is.shape.cores > 2 * agent->is.free.cores)
+        return false;
+
+    struct sc_fit fit = sc_fit_of(planner, task->job, sc_task_slot(planner, task), slot);
+    return fit.fetch_s > FETCH_AHEAD_SHARE * sc_guess_cost_s(planner, task) / fit.speed;
+}
+
+bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, bool queued)
+{
+    for (uint32_t i = 0; i < planner->n_hungry; i++)
+        if ((queued ? may_queue : sc_room_admits)(planner, task, planner->hungry[i]))
+            return true;
+    return false;
+}
+
+void sc_bulk_order(struct sc_planner *planner, struct job *job, bool queued)
+{
+    struct task *heaviest = sc_ladder_heaviest(planner, job->ready, INFINITY), *chosen = NULL;
+    uint32_t preferred = heaviest->is.preferred_agent, best = SC_NONE;
+    float cost_s = fmaxf(sc_guess_cost_s(planner, heaviest), 1e-3F), best_s = INFINITY;
+
+    if (preferred < planner->n_agents && sc_room_admits(planner, heaviest, preferred)) {
+        sc_order(planner, SC_ASSIGN, sc_task_slot(planner, heaviest), preferred);
+        return;
+    }
+    for (uint32_t i = 0, n_seen = 0; i < planner->n_hungry && n_seen < MAX_AGENTS_SEEN; i++) {
+        uint32_t slot = planner->hungry[i];
+        const struct agent *agent = &planner->agents[slot];
+        if (!(queued ? may_queue : sc_room_admits)(planner, heaviest, slot))
+            continue;
+
+        struct sc_fit fit = sc_fit_of(planner, heaviest->job, sc_task_slot(planner, heaviest), slot);
+        float turns = queued ? 1 + (float)agent->used.cores / (float)agent->is.free.cores : 1;
+        float end_s = fit.fetch_s + turns * cost_s / (fit.speed * (1 - agent->is.load));
+        n_seen += chosen != NULL;
+        struct task *task = end_s < best_s ? fit_window(planner, job, agent, fit.speed, heaviest) : NULL;
+        if (task) {
+            chosen = task;
+            best = slot;
+            best_s = end_s;
+        }
+    }
+    if (chosen && chosen->is.input_bytes > SC_NOTABLE_BYTES && !job->is.in_order)
+        chosen = find_nearest(planner, job, best, chosen);
+    /* The tasks of a job need not all have one shape. */
+    if (chosen && !(queued ? may_queue : sc_room_admits)(planner, chosen, best))
+        chosen = heaviest;
+    if (chosen)
+        sc_order(planner, SC_ASSIGN, sc_task_slot(planner, chosen), best);
+}

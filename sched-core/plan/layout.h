@@ -1,0 +1,42 @@
+/* A layout while it is being made. */
+#pragma once
+
+#include "sched-core/plan/odds.h"
+
+struct layout {
+    struct sc_planner *planner;
+    struct job *job;
+    struct sc_prices prices;
+    uint32_t n_rows, n_free; /* lanes that could start a task now */
+    uint32_t n_allowed;      /* attempts that the job may add */
+    bool orders;
+    struct sc_chart *chart;
+    float end_s;
+};
+
+struct place {
+    struct row *row; /* NULL if there is none */
+    float start_s;
+    bool is_reopened;
+    struct sc_odds odds;
+    struct sc_verdict verdict;
+};
+
+/* ---- lanes.c */
+
+/* Adds the agent, if it could run tasks such as `sample`, with its lanes taken by what it holds now. */
+void sc_lanes_add_row(struct layout *layout, uint32_t slot, const struct task *sample);
+
+/* Books the place, and orders the attempt if it starts now. */
+void sc_lanes_occupy(struct layout *layout, const struct task *task, const struct place *place);
+void sc_layout_draw(const struct layout *layout, struct sc_bar bar);
+
+/* ---- layout.c */
+
+/* The cheapest place for one more attempt beside the `count` in `odds`, which has room for it. */
+void sc_place_find(const struct layout *layout, struct task *task, const struct sc_odds **odds, int count,
+                   float work_s, struct place *out_best);
+
+/* ---- copies.c */
+
+void sc_copies_review(struct layout *layout, struct task *task);

@@ -1,0 +1,72 @@
+/* How a job stands, and what it waits for. */
+#include "sched-core/plan/books.h"
+
+static void count_attempts(const struct sc_planner *planner, const struct job *job,
+                           struct sc_standing *standing)
+{
+    for (const struct agent *agent = planner->agents; agent < planner->agents + planner->n_agents; agent++) {
+        for (uint32_t id = agent->first; id != agent->first_queued; id = sc_attempt_at(planner, id)->after) {
+            const struct task *task = &planner->tasks[id / SC_MAX_ATTEMPTS];
+            standing->running += sc_job_of(planner, task) == job;
+            standing->frozen += sc_job_of(planner, task) == job && agent->pace == 0;
+        }
+    }
+    standing->copies = job->n_attempts - job->n_held;
+    standing->running -= standing->copies < standing->running ? standing->copies : standing->running;
+}
+
+/* Who has the cores that the job could use. */
+static enum sc_wait find_rival(const struct sc_planner *planner, const struct job *job)
+{
+    enum sc_wait wait = SC_WAIT_OWN_TASKS;
+
+    for (const struct agent *agent = planner->agents; agent < planner->agents + planner->n_agents; agent++) {
+        if (!agent->is.free.cores || !sc_agent_suits(agent, job, job->shape))
+            continue;
+        for (uint32_t id = agent->first; id != agent->first_queued; id = sc_attempt_at(planner, id)->after) {
+            const struct job *rival = sc_job_of(planner, &planner->tasks[id / SC_MAX_ATTEMPTS]);
+            if (rival->is.user != job->is.user)
+                return SC_WAIT_OTHER_USERS;
+            wait = rival != job ? SC_WAIT_OWN_JOBS : wait;
+        }
+    }
+    return wait;
+}
+
+static void find_wait(const struct sc_planner *planner, const struct job *job, struct sc_standing *standing)
+{
+    bool is_any_on = false, has_idle = false, has_room = false;
+
+    for (const struct agent *agent = planner->agents; agent < planner->agents + planner->n_agents; agent++) {
+        is_any_on |= !agent->is.is_off &&
+                     sc_agent_suits(agent, &(struct job){.is.user = job->is.user}, (struct sc_shape){1});
+        if (agent->is.is_off || !sc_agent_suits(agent, job, job->shape))
+            continue;
+        standing->agents++;
+        standing->free_cores += agent->is.free.cores;
+        has_idle |= agent->used.cores < agent->is.free.cores;
+        has_room |= sc_shape_count(agent->is.free, agent->used, job->shape) > 0;
+    }
+
+    if (!standing->agents)
+        standing->wait = is_any_on ? SC_WAIT_MATCH : SC_WAIT_AGENT;
+    else if (!standing->free_cores)
+        standing->wait = SC_WAIT_OWNERS;
+    else if (job->n_ready + job->is.n_unshown + job->n_held <= standing->running)
+        standing->wait = SC_WAIT_NOTHING;
+    else if (job->is.max_running && job->n_attempts >= job->is.max_running)
+        standing->wait = SC_WAIT_LIMIT;
+    else if (has_idle && (has_room || !standing->running))
+        standing->wait = has_room ? SC_WAIT_BETTER : SC_WAIT_ROOM;
+    else
+        standing->wait = find_rival(planner, job);
+}
+
+struct sc_standing sc_planner_standing(const struct sc_planner *planner, uint32_t job)
+{
+    struct sc_standing standing = {0};
+
+    count_attempts(planner, &planner->jobs[job], &standing);
+    find_wait(planner, &planner->jobs[job], &standing);
+    return standing;
+}
