@@ -6,6 +6,7 @@ add_executable(fallow
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   commands/estimate.c estimate/log.c estimate/replay.c estimate/scatter.c
+  draw/svg.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/elf.c submit/needs.c submit/programs.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)

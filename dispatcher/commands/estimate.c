@@ -112,11 +112,7 @@ static void write_svg(const struct disp_run_log *log, const struct options *opti
     g_autofree char *caption = g_strdup_printf("method %s: %zu runs, half within %.1f%%, %.1f%% in range",
                                                method_names[options->method], score.n_scored,
                                                100 * score.median_error, 100 * score.coverage);
-    g_autofree char *svg = disp_scatter_svg(log, caption);
-    FILE *file = fopen(options->svg_path, "we");
-    if (!file || fputs(svg, file) < 0 || fclose(file) != 0)
-        base_die(BASE_EXIT_USAGE, "cannot write %s: %s.\nGive --svg another path.", options->svg_path,
-                 g_strerror(errno));
+    disp_scatter_write_svg(log, caption, options->svg_path);
 }
 
 static void estimate(const struct options *options)

@@ -43,5 +43,4 @@ static inline bool disp_run_is_in_range(const struct disp_run_log *log, size_t r
 
 void disp_scatter_print(const struct disp_run_log *log);
 
-/* The caller frees it. */
-char *disp_scatter_svg(const struct disp_run_log *log, const char *caption);
+void disp_scatter_write_svg(const struct disp_run_log *log, const char *caption, const char *path);

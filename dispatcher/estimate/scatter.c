@@ -1,6 +1,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "dispatcher/draw/svg.h"
 #include "dispatcher/estimate/estimate.h"
 
 #define ROWS 16
@@ -90,11 +91,10 @@ static void append_grid(GString *svg, struct scale scale)
 {
     for (int power = scale.low; power <= scale.high; power++) {
         double seconds = pow(10, power), x = SVG_PLOT * along(scale, seconds), y = SVG_PLOT - x;
-        g_string_append_printf(svg,
-                               "<path d=\"M%.1f 0V%d M0 %.1fH%d\" stroke=\"#ddd\"/>\n"
-                               "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%g</text>\n"
-                               "<text x=\"-6\" y=\"%.1f\" text-anchor=\"end\">%g</text>\n",
-                               x, SVG_PLOT, y, SVG_PLOT, x, SVG_PLOT + 16, seconds, y + 4, seconds);
+        g_string_append_printf(svg, "<path d='M%.1f 0V%d M0 %.1fH%d' stroke='#ddd'/>\n", x, SVG_PLOT, y,
+                               SVG_PLOT);
+        disp_svg_text(svg, x, SVG_PLOT + 16, "text-anchor='middle'", "%g", seconds);
+        disp_svg_text(svg, -6, y + 4, "text-anchor='end'", "%g", seconds);
     }
     g_string_append_printf(
         svg,
@@ -107,21 +107,14 @@ static void append_grid(GString *svg, struct scale scale)
         SVG_PLOT, SVG_PLOT, SVG_PLOT / 2, SVG_PLOT + 40, -SVG_PLOT / 2);
 }
 
-char *disp_scatter_svg(const struct disp_run_log *log, const char *caption)
+void disp_scatter_write_svg(const struct disp_run_log *log, const char *caption, const char *path)
 {
-    g_autofree char *title = g_markup_escape_text(log->name, -1),
-                    *subtitle = g_markup_escape_text(caption, -1);
     struct scale scale = scale_of(log);
-    int side = SVG_PLOT + 2 * SVG_MARGIN;
-    GString *svg = g_string_new(NULL);
+    GString *svg = disp_svg_new(SVG_PLOT + 2 * SVG_MARGIN, SVG_PLOT + 2 * SVG_MARGIN);
 
-    g_string_printf(svg,
-                    "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" "
-                    "font-family=\"sans-serif\" font-size=\"12\">\n"
-                    "<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n"
-                    "<g transform=\"translate(%d %d)\">\n"
-                    "<text y=\"-38\" font-size=\"16\">%s</text>\n<text y=\"-18\">%s</text>\n",
-                    side, side, SVG_MARGIN, SVG_MARGIN, title, subtitle);
+    g_string_append_printf(svg, "<g transform='translate(%d %d)'>\n", SVG_MARGIN, SVG_MARGIN);
+    disp_svg_text(svg, 0, -38, "font-size='16'", "%s", log->name);
+    disp_svg_text(svg, 0, -18, "", "%s", caption);
     append_grid(svg, scale);
     for (size_t run = 0; run < log->n_runs; run += 1 + (log->n_runs - 1) / SVG_MAX_POINTS)
         if (disp_run_is_scored(log, run))
@@ -130,5 +123,5 @@ char *disp_scatter_svg(const struct disp_run_log *log, const char *caption)
                                    SVG_PLOT * along(scale, log->real_s[run]),
                                    SVG_PLOT * (1 - along(scale, log->estimates[run].cost_s)),
                                    disp_run_is_in_range(log, run) ? "#0072b2" : "#d55e00");
-    return g_string_free(g_string_append(svg, "</g>\n</svg>\n"), FALSE);
+    disp_svg_save(g_string_append(svg, "</g>\n"), path);
 }

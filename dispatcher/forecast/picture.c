@@ -1,5 +1,5 @@
 /* The coming days as a heat map, a row for each: in the terminal, and as SVG. */
-#include "base/log.h"
+#include "dispatcher/draw/svg.h"
 #include "dispatcher/forecast/forecast.h"
 
 #define CELL_SLOTS 3
@@ -115,37 +115,25 @@ void disp_picture_print_patterns(const struct sc_patterns *patterns)
 
 static void add_box(GString *svg, int x, int y, float free, float p_off)
 {
-    g_string_append_printf(svg, "<rect x='%d' y='%d' width='%d' height='%d' fill='rgb(%.0f,%.0f,%.0f)'/>\n",
-                           x, y, CELL_WIDTH, CELL_HEIGHT - 2, 250 - 220 * free - 190 * p_off,
-                           235 - 95 * free - 170 * p_off, 200 - 110 * free - 120 * p_off);
-}
-
-static void add_text(GString *svg, int x, int y, const char *text)
-{
-    g_string_append_printf(svg, "<text x='%d' y='%d'>%s</text>\n", x, y, text);
+    g_autofree char *colour = g_strdup_printf("rgb(%.0f,%.0f,%.0f)", 250 - 220 * free - 190 * p_off,
+                                              235 - 95 * free - 170 * p_off, 200 - 110 * free - 120 * p_off);
+    disp_svg_box(svg, x, y, CELL_WIDTH, CELL_HEIGHT - 2, colour);
 }
 
 void disp_picture_write_svg(struct disp_outlook outlook, const char *path)
 {
     static const char *const keys[] = {"free for guests", "in use", "off"};
     int right = SVG_LEFT + DAY_CELLS * CELL_WIDTH, y = SVG_TOP;
-    g_autoptr(GString) svg = g_string_new(NULL);
-    g_autoptr(GError) error = NULL;
+    int64_t n_days = last_day(outlook) - first_day(outlook) + 1;
+    GString *svg = disp_svg_new(right + 80, (double)(SVG_TOP + n_days * CELL_HEIGHT + 10));
 
-    g_string_printf(svg,
-                    "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%ld' "
-                    "font-family='sans-serif' font-size='12' "
-                    "shape-rendering='crispEdges'>\n<rect width='100%%' height='100%%' fill='white'/>\n",
-                    right + 80, SVG_TOP + (last_day(outlook) - first_day(outlook) + 1) * CELL_HEIGHT + 10);
     for (int key = 0; key < 3; key++) {
         add_box(svg, SVG_LEFT + 140 * key, 6, key == 0, key == 2);
-        add_text(svg, SVG_LEFT + 140 * key + 20, 21, keys[key]);
+        disp_svg_text(svg, SVG_LEFT + 140 * key + 20, 21, "", "%s", keys[key]);
     }
-    for (int hour = 0; hour < 24; hour += 3) {
-        g_autofree char *label = g_strdup_printf("%02d:00", hour);
-        add_text(svg, SVG_LEFT + hour * 2 * CELL_WIDTH, SVG_TOP - 6, label);
-    }
-    add_text(svg, right + 8, SVG_TOP - 6, "never off");
+    for (int hour = 0; hour < 24; hour += 3)
+        disp_svg_text(svg, SVG_LEFT + hour * 2 * CELL_WIDTH, SVG_TOP - 6, "", "%02d:00", hour);
+    disp_svg_text(svg, right + 8, SVG_TOP - 6, "", "never off");
 
     for (int64_t day = first_day(outlook); day <= last_day(outlook); day++, y += CELL_HEIGHT) {
         g_autofree char *label = disp_wall_text(day * 86400, "%a %d %b");
@@ -156,11 +144,8 @@ void disp_picture_write_svg(struct disp_outlook outlook, const char *path)
                 add_box(svg, SVG_LEFT + column * CELL_WIDTH, y, cell.free, cell.p_off);
             p_up = cell.n_steps ? cell.p_up : p_up;
         }
-        g_autofree char *chance = g_strdup_printf("%.0f%%", 100 * p_up);
-        add_text(svg, 8, y + 15, label);
-        add_text(svg, right + 8, y + 15, chance);
+        disp_svg_text(svg, 8, y + 15, "", "%s", label);
+        disp_svg_text(svg, right + 8, y + 15, "", "%.0f%%", 100 * p_up);
     }
-    g_string_append(svg, "</svg>\n");
-    if (!g_file_set_contents(path, svg->str, (gssize)svg->len, &error))
-        base_die(BASE_EXIT_USAGE, "cannot write %s: %s.", path, error->message);
+    disp_svg_save(svg, path);
 }
