@@ -1,14 +1,15 @@
 add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
-target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON)
+target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
 
 add_executable(fallow
   main.c progress.c session.c
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   commands/estimate.c estimate/log.c estimate/replay.c estimate/scatter.c
-  draw/svg.c
+  commands/sim.c simulate/job.c simulate/pool.c simulate/report.c simulate/schedule.c
+  draw/gantt.c draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/elf.c submit/needs.c submit/programs.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
-target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core wire PkgConfig::ELF)
+target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow)

@@ -1,5 +1,6 @@
 #include "dispatcher/show.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -110,6 +111,11 @@ json_t *disp_json_text(struct bytes text)
 json_t *disp_json_share(double share)
 {
     return json_real((double)(long)(share * 10000 + 0.5) / 10000);
+}
+
+json_t *disp_json_seconds(bool is_known, double seconds)
+{
+    return is_known && isfinite(seconds) ? json_real(round(seconds * 1000) / 1000) : json_null();
 }
 
 void disp_json_print(json_t *value)

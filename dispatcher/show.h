@@ -35,6 +35,9 @@ json_t *disp_json_text(struct bytes text);
 /* A new JSON number, to four places. */
 json_t *disp_json_share(double share);
 
+/* A new JSON number, to the millisecond, or null. */
+json_t *disp_json_seconds(bool is_known, double seconds);
+
 /* Prints and releases. */
 void disp_json_print(json_t *value);
 

@@ -103,8 +103,8 @@ double sim_lower_bound_s(const struct sim_world *world);
 
 /* ---- office.c */
 
-/* Adds so many made-up desktops with the indices of Smirnov's five, and returns a Monday morning after four
- * weeks of their past. */
+/* Adds so many made-up desktops with the indices of Smirnov's five, with four weeks of past and eight to
+ * come. Returns the start: the world's, or if that is 0, a Monday morning. */
 double sim_office_add(struct sim_world *world, uint32_t count, GRand *random);
 
 /* A log-normal factor with median 1. */

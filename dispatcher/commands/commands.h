@@ -12,7 +12,7 @@ struct disp_command {
 extern const struct disp_command disp_forecast;
 extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
     disp_load, disp_login, disp_here, disp_pause, disp_resume, disp_limit;
-extern const struct disp_command disp_estimate;
+extern const struct disp_command disp_estimate, disp_sim;
 
 /* Handles what getopt_long() returned for --help ('h') or for a wrong option, and ends the process. */
 _Noreturn void disp_command_other_option(const struct disp_command *command, int option, char **argv);

@@ -54,6 +54,9 @@ struct disp_slots {
 /* The slots up to `until`, from the rows before it alone, and no more than `max_count` of them. */
 struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count);
 
+/* The slots for a replay from `start`, with its history. None depends on a row that comes after it. */
+struct disp_slots disp_trace_replay_slots(const struct disp_trace *trace, struct disp_row start);
+
 /* ---- score.c */
 
 /* Scores every method on a trace or a folder of traces, and prints the result. */

@@ -5,6 +5,8 @@
 
 /* A row stands for the trace's usual step, but never for longer than this. */
 #define STEP_MAX_S 86400
+/* A longer replay learns nothing more. */
+#define REPLAY_MAX_S (366 * 86400)
 /* The years 1982 to 2064, as a spreadsheet numbers their days. */
 #define SHEET_DAY_MIN 30000
 #define SHEET_DAY_MAX 60000
@@ -210,14 +212,24 @@ static int64_t length_of_s(const struct disp_trace *trace, guint index, guint co
     return MIN(gap_s, is_regular ? STEP_MAX_S : usual_s);
 }
 
+/* The same, judged by earlier rows alone. */
+static int64_t length_so_far_s(const struct disp_trace *trace, guint index, guint count, int64_t usual_s)
+{
+    bool is_regular = index > 1 && gap_before_s(trace, index) == gap_before_s(trace, index - 1);
+    int64_t step_s = is_regular ? CLAMP(gap_before_s(trace, index), usual_s, STEP_MAX_S) : usual_s;
+
+    return index + 1 < count ? MIN(gap_before_s(trace, index + 1), step_s) : step_s;
+}
+
 struct tally {
     float on_s, off_s, load_s;
 };
 
-struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count)
+static struct disp_slots tally_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count,
+                                     int64_t step_s, typeof(length_of_s) *row_length_s)
 {
     guint count = count_before(trace, until.unix_s, false);
-    int64_t step_s = usual_step_s(trace, count), until_wall_s = until.unix_s + until.offset_s;
+    int64_t until_wall_s = until.unix_s + until.offset_s;
     int64_t end = (until_wall_s + SC_SLOT_S - 1) / SC_SLOT_S;
     int64_t first = count ? (row_at(trace, 0)->unix_s + row_at(trace, 0)->offset_s) / SC_SLOT_S : end;
     struct disp_slots slots = {CLAMP(first, end - max_count, end - 1), g_byte_array_new()};
@@ -226,7 +238,7 @@ struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_r
     for (guint i = 0; i < count; i++) {
         const struct disp_row *row = row_at(trace, i);
         int64_t from_s = row->unix_s + row->offset_s,
-                to_s = MIN(from_s + length_of_s(trace, i, count, step_s), until_wall_s);
+                to_s = MIN(from_s + row_length_s(trace, i, count, step_s), until_wall_s);
         for (int64_t slot = MAX(from_s / SC_SLOT_S, slots.first); slot * SC_SLOT_S < to_s; slot++) {
             struct tally *tally = &tallies[slot - slots.first];
             float length_s = (float)MAX(MIN(to_s, (slot + 1) * SC_SLOT_S) - MAX(from_s, slot * SC_SLOT_S), 0);
@@ -244,4 +256,20 @@ struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_r
         g_byte_array_append(slots.values, &value, 1);
     }
     return slots;
+}
+
+struct disp_slots disp_trace_slots(const struct disp_trace *trace, struct disp_row until, int64_t max_count)
+{
+    return tally_slots(trace, until, max_count, usual_step_s(trace, count_before(trace, until.unix_s, false)),
+                       length_of_s);
+}
+
+struct disp_slots disp_trace_replay_slots(const struct disp_trace *trace, struct disp_row start)
+{
+    int64_t span_s =
+        CLAMP(row_at(trace, trace->rows->len - 1)->unix_s + STEP_MAX_S - start.unix_s, 0, REPLAY_MAX_S);
+
+    return tally_slots(trace, (struct disp_row){start.unix_s + span_s, start.offset_s},
+                       SC_HISTORY_SLOTS + span_s / SC_SLOT_S + 2,
+                       usual_step_s(trace, count_before(trace, start.unix_s, false)), length_so_far_s);
 }
