@@ -7,6 +7,7 @@ add_executable(fallow
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   commands/estimate.c estimate/log.c estimate/replay.c estimate/scatter.c
   commands/sim.c simulate/job.c simulate/pool.c simulate/report.c simulate/schedule.c
+  commands/plan.c commands/share.c dry_run.c prospect.c submit/quote.c
   draw/gantt.c draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   pool/client.c pool/desk.c pool/embedded.c
   submit/elf.c submit/needs.c submit/programs.c

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "dispatcher/prospect.h"
 #include "dispatcher/screen.h"
 #include "dispatcher/show.h"
 
@@ -69,7 +70,7 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
     uint64_t finished = status->done + status->failed;
     const char *obstacle = disp_obstacle(plan);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *left = base_text_duration(plan->left_s);
+    g_autofree char *finish = plan->left_s > 0 ? disp_finish_brief(plan) : NULL;
 
     if (status->state == msg_JOB_STAGING)
         return;
@@ -92,8 +93,8 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
     if (!obstacle && finished > progress->first_finished)
         append_rate(g_string_append(text, "  "), finished - progress->first_finished,
                     base_seconds_since(progress->first_mono_ns));
-    if (!obstacle && plan->left_s > 0)
-        g_string_append_printf(text, "  %s left", left);
+    if (!obstacle && finish)
+        g_string_append_printf(text, "  %s", finish);
     disp_screen_draw((double)finished / (double)MAX(status->tasks, 1), text->str);
 }
 

@@ -57,6 +57,36 @@ static bool met_illegal_instruction(const msg_Result *result)
            (result->outcome == msg_OUTCOME_EXITED && result->status == EXIT_BY_SIGNAL + SIGILL);
 }
 
+static void append_value(void *words, struct bytes value, bool first)
+{
+    append_word(words, value);
+}
+
+static void append_line(GString *out, const char *line, struct wire_values values)
+{
+    for (struct wire_placeholder each; wire_template_find(line, &each); line = each.end) {
+        g_autoptr(GString) words = g_string_new(NULL);
+        wire_template_each_value(&each, values, append_value, words);
+        base_text_append_printable(out, bytes_at(line, (size_t)(each.start - line)));
+        g_string_append(out, words->str);
+    }
+    base_text_append_printable(out, bytes_of_text(line));
+}
+
+char *disp_task_text(const msg_JobSpec *spec, struct wire_values values)
+{
+    g_auto(GStrv) words = wire_list_to_strings(spec->words);
+    g_auto(GStrv) command =
+        spec->kind == msg_TASK_SHELL ? NULL : wire_template_command(spec->kind, words, values);
+    GString *out = g_string_new(NULL);
+
+    if (!command)
+        append_line(out, words[0], values);
+    for (char **word = command; word && *word; word++)
+        append_word(out, bytes_of_text(*word));
+    return g_string_free(out, FALSE);
+}
+
 char *disp_failure_text(const msg_Result *result)
 {
     g_autoptr(GString) values = g_string_new(NULL);
@@ -90,8 +120,8 @@ const char *disp_obstacle(const msg_Plan *plan)
     if (plan->status.state != msg_JOB_WAITING && plan->status.state != msg_JOB_RUNNING)
         return NULL;
     if (plan->agents == 0)
-        return "no agent is connected";
-    return plan->cores == 0 ? "no desktop is free" : NULL;
+        return plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT;
+    return plan->cores == 0 ? DISP_NO_DESKTOP : NULL;
 }
 
 void disp_report_cancelled(const msg_JobStatus *status)

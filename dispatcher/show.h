@@ -4,9 +4,12 @@
 
 #include <jansson.h>
 
-#include "wire/format/message.h"
+#include "wire/format/template.h"
 
 #define DISP_TROUBLE "some files could not land where their tasks put them"
+#define DISP_NO_AGENT "no agent is connected"
+#define DISP_NO_MATCH "no connected machine suits it"
+#define DISP_NO_DESKTOP "no desktop is free"
 
 const char *disp_state_name(msg_JobState state);
 
@@ -15,6 +18,9 @@ char *disp_command_text(const msg_JobSpec *spec);
 
 /* The same, cut to fit a table. */
 char *disp_command_summary(const msg_JobSpec *spec);
+
+/* One task's command, with its values filled in, and quoted where they need it. */
+char *disp_task_text(const msg_JobSpec *spec, struct wire_values values);
 
 /* "task 3 (a.csv) failed on lab-7 with exit status 1" */
 char *disp_failure_text(const msg_Result *result);

@@ -1,7 +1,7 @@
 /* The subcommands of `fallow`. One table in main.c drives dispatch and help. */
 #pragma once
 
-#include "base/bytes.h"
+#include "wire/format/message.h"
 
 struct disp_command {
     const char *name, *summary, *help;
@@ -12,7 +12,7 @@ struct disp_command {
 extern const struct disp_command disp_forecast;
 extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
     disp_load, disp_login, disp_here, disp_pause, disp_resume, disp_limit;
-extern const struct disp_command disp_estimate, disp_sim;
+extern const struct disp_command disp_estimate, disp_sim, disp_plan, disp_why, disp_share;
 
 /* Handles what getopt_long() returned for --help ('h') or for a wrong option, and ends the process. */
 _Noreturn void disp_command_other_option(const struct disp_command *command, int option, char **argv);
@@ -26,3 +26,6 @@ const char *disp_command_parse(const struct disp_command *command, int argc, cha
 
 /* A job's number, or 0 for "last". */
 uint64_t disp_command_job(const char *word);
+
+/* jobs.c: asks the pool about the job that `word` names. The answer lasts as long as the process. */
+const msg_Plan *disp_ask_about_job(const char *word, msg_QueryKind kind);

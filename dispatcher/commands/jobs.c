@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/pool/client.h"
+#include "dispatcher/prospect.h"
 #include "dispatcher/show.h"
 
 #define SHOWN_STDERR_LINES 5
@@ -103,7 +104,7 @@ static void print_status(const msg_Plan *plan)
     const msg_JobStatus *status = &plan->status;
     g_autofree char *command = disp_command_text(&status->spec),
                     *folder = base_text_printable(status->spec.folder);
-    g_autofree char *left = base_text_duration(plan->left_s);
+    g_autofree char *finish = disp_finish_text(plan);
     g_autofree char *took = base_text_duration(
         (status->finished_unix_s ? status->finished_unix_s : base_unix_s()) - status->created_unix_s);
     const char *obstacle = status->troubled ? DISP_TROUBLE : disp_obstacle(plan);
@@ -118,10 +119,9 @@ static void print_status(const msg_Plan *plan)
            : status->cut_short ? ", cut short"
                                : "",
            status->done, status->failed, status->running);
-    printf("time     %s", took);
-    if (plan->left_s > 0)
-        printf(", about %s left", left);
-    putchar('\n');
+    printf("time     %s\n", took);
+    if (disp_is_under_way(status))
+        printf("finish   %s%s\n", finish, status->open && plan->left_s > 0 ? ", for the tasks so far" : "");
     if (disp_has_undelivered(status))
         printf("results  `fallow wait %lu` delivers them\n", status->id);
 
@@ -131,7 +131,7 @@ static void print_status(const msg_Plan *plan)
         printf("\nand %lu more\n", status->failed - n_shown);
 }
 
-static const msg_Plan *ask_about(const char *word, msg_QueryKind kind)
+const msg_Plan *disp_ask_about_job(const char *word, msg_QueryKind kind)
 {
     uint64_t job = disp_command_job(word);
     return &disp_client_ask(disp_client_new(), WIRE_MESSAGE(query, kind, job), msg_Message_plan_tag)->plan;
@@ -141,7 +141,7 @@ static int run_status(const struct disp_command *command, int argc, char **argv)
 {
     bool json = false;
     const msg_Plan *plan =
-        ask_about(disp_command_parse(command, argc, argv, "a job", &json), msg_QUERY_STATUS);
+        disp_ask_about_job(disp_command_parse(command, argc, argv, "a job", &json), msg_QUERY_STATUS);
     struct bytes failures = plan->status.failures;
 
     if (!json) {
@@ -152,7 +152,7 @@ static int run_status(const struct disp_command *command, int argc, char **argv)
     json_t *job = job_json(&plan->status), *list = json_array();
     for (msg_Result result; WIRE_LIST_NEXT(&failures, Result, &result);)
         json_array_append_new(list, failure_json(&result));
-    json_object_set_new(job, "seconds_left", plan->left_s > 0 ? json_real(plan->left_s) : json_null());
+    disp_finish_add_json(job, plan);
     json_object_set_new(job, "failures", list);
     disp_json_print(job);
     return BASE_EXIT_DONE;
@@ -163,7 +163,7 @@ static int run_status(const struct disp_command *command, int argc, char **argv)
 static int run_cancel(const struct disp_command *command, int argc, char **argv)
 {
     const msg_JobStatus *status =
-        &ask_about(disp_command_parse(command, argc, argv, "a job", NULL), msg_QUERY_CANCEL)->status;
+        &disp_ask_about_job(disp_command_parse(command, argc, argv, "a job", NULL), msg_QUERY_CANCEL)->status;
 
     if (status->state == msg_JOB_CANCELLED)
         disp_report_cancelled(status);
@@ -188,8 +188,8 @@ const struct disp_command disp_status = {
     "status",
     "show how a job stands, and its failures",
     "Usage: fallow status JOB [--json]\n"
-    "Show a job's progress, and its first 20 failed tasks with the end of their stderr.\n"
-    "JOB is a number, or \"last\".\n"
+    "Show a job's progress, when it should end, and its first 20 failed tasks with the end of\n"
+    "their stderr. JOB is a number, or \"last\".\n"
     "\n"
     "Example:\n"
     "  fallow status last\n",

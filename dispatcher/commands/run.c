@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
+#include "dispatcher/dry_run.h"
 #include "dispatcher/session.h"
 
 enum {
@@ -21,6 +22,10 @@ enum {
     OPTION_CHECKPOINT_SIGNAL,
     OPTION_CHECKPOINT_EVERY,
     OPTION_DETACH,
+    OPTION_DRY_RUN,
+    OPTION_PRIORITY,
+    OPTION_COPIES,
+    OPTION_NO_COPIES,
     OPTION_INTO
 };
 
@@ -58,6 +63,15 @@ static uint32_t signal_or_die(const char *text)
              "--checkpoint-signal takes USR1, USR2, TERM, INT, HUP, QUIT, ALRM or XCPU, not \"%s\".", text);
 }
 
+static int32_t priority_or_die(const char *text)
+{
+    gint64 priority;
+
+    if (!g_ascii_string_to_signed(text, 10, -1000, 1000, &priority, NULL))
+        base_die(BASE_EXIT_USAGE, "--priority takes a whole number from -1000 to 1000, not \"%s\".", text);
+    return (int32_t)priority;
+}
+
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
@@ -77,10 +91,15 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"checkpoint-signal", required_argument, NULL, OPTION_CHECKPOINT_SIGNAL},
         {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
         {"detach", no_argument, NULL, OPTION_DETACH},
+        {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
+        {"priority", required_argument, NULL, OPTION_PRIORITY},
+        {"copies", no_argument, NULL, OPTION_COPIES},
+        {"no-copies", no_argument, NULL, OPTION_NO_COPIES},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     static struct disp_request request;
+    int (*run)(const struct disp_request *) = disp_session_run;
 
     request =
         (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
@@ -135,12 +154,22 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         case OPTION_DETACH:
             request.detach = true;
             break;
+        case OPTION_DRY_RUN:
+            run = disp_dry_run;
+            break;
+        case OPTION_PRIORITY:
+            request.priority = priority_or_die(optarg);
+            break;
+        case OPTION_COPIES:
+        case OPTION_NO_COPIES:
+            request.copying = option == OPTION_COPIES ? msg_COPYING_ANYWHERE : msg_COPYING_NEVER;
+            break;
         default:
             disp_command_other_option(command, option, argv);
         }
     }
     request.arguments = argv + optind;
-    return disp_session_run(&request);
+    return run(&request);
 }
 
 static int run_wait(const struct disp_command *command, int argc, char **argv)
@@ -187,6 +216,10 @@ const struct disp_command disp_run = {
     "  --checkpoint-signal SIG  the signal that asks a task to save, such as USR1\n"
     "  --checkpoint-every T     how often a save is asked for and sent to the pool (default 10m)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
+    "  --dry-run           run nothing: show the tasks, what they ship, and when they would end\n"
+    "  --priority N        among your own jobs, the highest goes first (default 0)\n"
+    "  --no-copies         never run a late task on a second machine too\n"
+    "  --copies            allow that even where tasks have a network, as on personal agents\n"
     "\n"
     "Ctrl-C cancels the job. A closed terminal or a lost connection only detaches it.\n"
     "\n"

@@ -229,6 +229,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
             BASE_EXIT_USAGE,
             "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",
             WIRE_SPEC_MAX_BYTES / KIB);
+    job->spec.priority = request->priority;
+    job->spec.copying = request->copying;
     job->spec.words = bytes_of(job->word_list);
     job->spec.environment = bytes_of(job->environment);
     job->spec.folder = bytes_of_text(job->folder);

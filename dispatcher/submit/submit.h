@@ -14,6 +14,8 @@ struct disp_request {
     msg_Shape shape;
     uint64_t features; /* of --cpu */
     msg_Saves saves;   /* as given: each part may be missing */
+    int32_t priority;
+    msg_Copying copying;
     bool keep_order, detach;
 };
 
@@ -162,3 +164,13 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
 
 /* Replaces `frames` with the next part of the job, which ends with a Grow. Blocks on stdin and on hashing. */
 void disp_feed_next(struct disp_feed *feed);
+
+/* ---- quote.c */
+
+/* A job's tasks, read back from a feed that holds all of the job. It borrows the feed. */
+struct disp_quote *disp_quote_new(const struct disp_feed *feed);
+void disp_quote_free(struct disp_quote *quote);
+
+/* It points into `quote`, and fits one frame. */
+msg_Quote disp_quote_message(struct disp_quote *quote);
+GString *disp_quote_payload(const struct disp_quote *quote, uint64_t task);
