@@ -32,6 +32,8 @@ static struct task *find_latest(const struct sc_planner *planner, const struct j
     struct task *latest = NULL;
     float latest_s = -1;
 
+    if (job->is.copying >= SC_COPY_NEVER)
+        return NULL;
     SC_FOR_TASKS(task, planner, job->held)
     {
         float cost_s = sc_guess_cost_s(planner, task), end_s = INFINITY;
