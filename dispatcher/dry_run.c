@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/pool/client.h"
@@ -9,6 +10,46 @@
 #include "dispatcher/show.h"
 
 #define SHOWN_TASKS 5
+/* An embedded pool that has just been started answers before its agent has joined. */
+#define AGENT_PATIENCE_S 10
+#define RETRY_MS 50
+
+struct inquiry {
+    struct disp_client *client;
+    msg_Message question;
+    msg_Plan answer; /* without its strings and lists */
+    int64_t start_mono_ns;
+    struct wire_timer retry;
+};
+
+static void ask(void *context)
+{
+    const struct inquiry *inquiry = context;
+    wire_link_send(inquiry->client->link, &inquiry->question);
+}
+
+static int on_message(void *context, const msg_Message *message)
+{
+    struct inquiry *inquiry = context;
+    struct disp_client *client = inquiry->client;
+
+    if (message->which_body != msg_Message_plan_tag)
+        return 0;
+    if (client->embedded && message->plan.wait == msg_WAIT_AGENT &&
+        base_seconds_since(inquiry->start_mono_ns) < AGENT_PATIENCE_S) {
+        wire_timer_start(client->loop, &inquiry->retry, RETRY_MS);
+        return 0;
+    }
+    inquiry->answer = message->plan;
+    wire_link_close(g_steal_pointer(&client->link));
+    wire_loop_stop(client->loop);
+    return 0;
+}
+
+static void on_ended(void *context, int error)
+{
+    disp_client_die(((const struct inquiry *)context)->client, error);
+}
 
 static void print_tasks(const struct disp_quote *quote, const msg_Quote *message)
 {
@@ -40,7 +81,7 @@ static void print_prospect(const msg_Plan *plan)
     g_autofree char *finish = disp_finish_text(plan);
 
     if (plan->agents)
-        printf("pool     %u machine%s could run it, with %u core%s free of their owners now\n", plan->agents,
+        printf("pool     %u machine%s could run it; owners leave %u core%s now\n", plan->agents,
                base_plural(plan->agents), plan->cores, base_plural(plan->cores));
     else
         printf("pool     %s\n", plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT);
@@ -49,7 +90,9 @@ static void print_prospect(const msg_Plan *plan)
 
 int disp_dry_run(const struct disp_request *request)
 {
+    static const struct wire_link_handler handler = {on_message, on_ended};
     static struct disp_feed feed;
+    static struct inquiry inquiry;
     struct disp_client *client = disp_client_new();
 
     disp_feed_init(&feed, request, client->embedded);
@@ -57,13 +100,18 @@ int disp_dry_run(const struct disp_request *request)
     disp_feed_next(&feed);
 
     struct disp_quote *quote = disp_quote_new(&feed);
-    msg_Message question = {.which_body = msg_Message_quote_tag, .quote = disp_quote_message(quote)};
-    const msg_Plan *plan = &disp_client_ask(client, &question, msg_Message_plan_tag)->plan;
+    inquiry = (struct inquiry){client,
+                               {msg_Message_quote_tag, .quote = disp_quote_message(quote)},
+                               .start_mono_ns = base_mono_ns(),
+                               .retry = {ask, &inquiry}};
+    disp_client_connect(client, &handler, &inquiry);
+    ask(&inquiry);
+    wire_loop_run(client->loop);
 
-    print_tasks(quote, &question.quote);
-    if (question.quote.tasks) {
+    print_tasks(quote, &inquiry.question.quote);
+    if (inquiry.question.quote.tasks) {
         print_shipment(&feed);
-        print_prospect(plan);
+        print_prospect(&inquiry.answer);
     }
     disp_quote_free(quote);
     return BASE_EXIT_DONE;

@@ -80,7 +80,9 @@ static void add_bar(struct sheet *sheet, const struct disp_bar *bar)
            to = bar->end_s / sheet->gantt->span_s * sheet->n_columns;
     int first = MIN((int)lround(from), sheet->n_columns - 1);
 
-    paint_bar(row, bar, first, MAX((int)lround(to), first + 1));
+    /* A sliver does not hide the bar before it. */
+    if (lround(to) > first || !row->glyphs[first])
+        paint_bar(row, bar, first, MAX((int)lround(to), first + 1));
     for (int column = (int)from; column < fmin(to, sheet->n_columns); column++)
         row->busy[column] += fmin(to, column + 1) - fmax(from, column);
 }
@@ -118,7 +120,7 @@ static void print_row(const struct sheet *sheet, guint index)
 static void print_legend(const struct sheet *sheet)
 {
     if (sheet->lanes_per_row > 1) {
-        printf("\nA row is %u of the %u cores; its height, how many hold a task. --svg draws each.\n",
+        printf("\nA row is %u of %u cores, and as high as they are busy. --svg draws each.\n",
                sheet->lanes_per_row, sheet->gantt->lanes->len);
         return;
     }
