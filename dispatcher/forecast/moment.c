@@ -138,6 +138,10 @@ static bool take_unix_time(double count, struct disp_moment *out_moment)
 
 bool disp_moment_parse(const char *text, enum disp_date_order order, struct disp_moment *out_moment)
 {
+    /* Most rows of most traces: Unix seconds since 2001. */
+    if (strspn(text, G_CSET_DIGITS) == 10 && !text[10])
+        return take_unix_time((double)strtoll(text, NULL, 10), out_moment);
+
     g_autofree char *spelled = order == DISP_SECONDS ? NULL : spell_out(text);
     struct disp_moment moment = {0};
     struct parts parts = {0};

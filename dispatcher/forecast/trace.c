@@ -145,11 +145,16 @@ struct disp_trace disp_trace_read(const char *path)
     enum disp_date_order order = find_date_order(table, (size_t)columns[0]);
     struct disp_trace trace = {
         g_array_sized_new(FALSE, FALSE, sizeof(struct disp_row), (guint)table->n_rows)};
+    bool is_in_order = true;
 
-    for (size_t row = 0; row < table->n_rows; row++)
+    for (guint row = 0; row < table->n_rows; row++) {
         g_array_append_vals(trace.rows, (struct disp_row[]){read_row(table, row, columns, order)}, 1);
-    g_array_sort(trace.rows, by_time);
-    merge_repeats(&trace);
+        is_in_order &= row == 0 || row_at(&trace, row - 1)->unix_s < row_at(&trace, row)->unix_s;
+    }
+    if (!is_in_order) {
+        g_array_sort(trace.rows, by_time);
+        merge_repeats(&trace);
+    }
     base_table_free(table);
     return trace;
 }
