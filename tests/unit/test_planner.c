@@ -223,6 +223,7 @@ static void a_task_that_may_not_be_copied_is_moved(void **state)
         set_up(state);
         struct fixture *fixture = *state;
         freeze_a_task(fixture, is_open ? SC_COPY_SEALED : SC_COPY_NEVER, is_open);
+        pass(fixture, 1800);
         assert_true(fixture->tasks[0].holders == 1 && fixture->tasks[0].evicted == 1);
         hand_back(fixture, 0, 0);
         plan(fixture);
