@@ -9,10 +9,12 @@ from pathlib import Path
 import forecast
 import jobs
 import owner
+import planning
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for benchmark in jobs.BENCHMARKS + owner.BENCHMARKS + forecast.BENCHMARKS}
+    known = {benchmark.__name__: benchmark for module in (jobs, owner, forecast, planning)
+             for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
         return 2

@@ -5,7 +5,7 @@
 #include "sim/agent.h"
 
 /* With at most this many tasks left for each machine, forecasts are kept as fresh as a live pool's. */
-#define ENDING_TASKS 5
+#define ENDING_TASKS 4
 
 /* Of one machine. */
 struct state {

@@ -13,8 +13,8 @@ static uint32_t choose_agent(struct sc_planner *planner, const struct task *task
     enum sc_policy policy = planner->setup.policy;
     uint32_t best = SC_NONE, n_seen = 0;
 
-    for (uint32_t i = 0; i < planner->n_hungry; i++) {
-        uint32_t slot = planner->hungry[i];
+    for (uint32_t i = 0; i < planner->hungry[SC_IDLE].count; i++) {
+        uint32_t slot = planner->hungry[SC_IDLE].agents[i];
         const struct agent *agent = &planner->agents[slot];
         if (!sc_room_admits(planner, task, slot) ||
             (policy == SC_POLICY_REPLICATE && sc_agent_is_frozen(agent)))

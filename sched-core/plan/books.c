@@ -1,6 +1,8 @@
 /* Events: who holds what, and how far it has got. */
 #include "sched-core/plan/books.h"
 
+#include <string.h>
+
 /* Caps the queue of very short tasks at SC_AHEAD_S / SHORTEST_S a core. */
 #define SHORTEST_S 0.0004F
 /* Without a cost, a task with more input is taken to be heavier. Only the order matters. */
@@ -21,7 +23,8 @@ static size_t carve(struct sc_planner *planner, uintptr_t base, const struct sc_
     CARVE(agents, setup->agents);
     CARVE(users, setup->users);
     CARVE(jobs, setup->jobs);
-    CARVE(hungry, setup->agents);
+    for (int hunger = 0; hunger < SC_N_HUNGERS; hunger++)
+        CARVE(hungry[hunger].agents, setup->agents);
     CARVE(rows, setup->agents);
     CARVE(times_s, setup->policy == SC_POLICY_PAPER ? SC_PAPER_MAX : 0);
     return next - base;
@@ -93,6 +96,21 @@ static void start_queued(struct sc_planner *planner, struct agent *agent)
     }
 }
 
+static void set_hunger(struct sc_planner *planner, struct agent *agent, enum sc_hunger hunger, bool is_hungry)
+{
+    struct hungry *hungry = &planner->hungry[hunger];
+    uint32_t *place = &agent->places[hunger];
+
+    if (is_hungry && *place == SC_NONE) {
+        *place = hungry->count++;
+        hungry->agents[*place] = (uint32_t)(agent - planner->agents);
+    } else if (!is_hungry && *place != SC_NONE) {
+        uint32_t moved = hungry->agents[*place] = hungry->agents[--hungry->count];
+        planner->agents[moved].places[hunger] = *place;
+        *place = SC_NONE;
+    }
+}
+
 static void close_books(struct sc_planner *planner, struct agent *agent)
 {
     uint32_t free_cores = agent->is.free.cores;
@@ -104,16 +122,12 @@ static void close_books(struct sc_planner *planner, struct agent *agent)
     planner->idle_cores += idle_cores_of(agent);
     planner->all_cores += agent->is.most.cores;
 
-    bool is_hungry = agent->used.cores < (planner->setup.is_remote ? 2 : 1) * free_cores ||
-                     (planner->setup.is_remote && sc_agent_takes_ahead(agent, (struct sc_shape){.cores = 1}));
-    if (is_hungry && agent->place == SC_NONE) {
-        agent->place = planner->n_hungry++;
-        planner->hungry[agent->place] = (uint32_t)(agent - planner->agents);
-    } else if (!is_hungry && agent->place != SC_NONE) {
-        uint32_t moved = planner->hungry[agent->place] = planner->hungry[--planner->n_hungry];
-        planner->agents[moved].place = agent->place;
-        agent->place = SC_NONE;
-    }
+    set_hunger(planner, agent, SC_IDLE, agent->used.cores < free_cores);
+    if (!planner->setup.is_remote)
+        return;
+    set_hunger(planner, agent, SC_AHEAD,
+               agent->brief_cores && sc_agent_takes_ahead(agent, (struct sc_shape){.cores = 1}));
+    set_hunger(planner, agent, SC_FETCHING, agent->used.cores < 2 * free_cores);
 }
 
 static void set_agent(struct sc_planner *planner, uint32_t slot, struct sc_agent is)
@@ -121,8 +135,9 @@ static void set_agent(struct sc_planner *planner, uint32_t slot, struct sc_agent
     /* Not by assignment, which would touch every page of its curve. */
     for (; planner->n_agents <= slot; planner->n_agents++) {
         struct agent *fresh = &planner->agents[planner->n_agents];
-        __builtin_memset(fresh, 0, offsetof(struct agent, lanes_s));
-        fresh->first = fresh->last = fresh->first_queued = fresh->place = fresh->reserver = SC_NONE;
+        memset(fresh, 0, offsetof(struct agent, lanes_s));
+        fresh->first = fresh->last = fresh->first_queued = fresh->reserver = SC_NONE;
+        fresh->places[SC_IDLE] = fresh->places[SC_AHEAD] = fresh->places[SC_FETCHING] = SC_NONE;
     }
 
     struct agent *agent = &planner->agents[slot];

@@ -19,17 +19,29 @@
 /* Smaller inputs take no time to speak of. */
 #define SC_NOTABLE_BYTES 1e5F
 
+/* The ways in which an agent could take a task. */
+enum sc_hunger {
+    SC_IDLE,     /* it has a free core */
+    SC_AHEAD,    /* it runs brief tasks, and their queue is short */
+    SC_FETCHING, /* it could fetch the inputs of each core's next task */
+    SC_N_HUNGERS,
+};
+
+struct hungry {
+    uint32_t *agents, count;
+};
+
 struct agent {
     struct sc_agent is;
     uint32_t first, last, first_queued; /* its attempts, in the order assigned, which is that of starting */
     struct sc_shape used;
     uint32_t n_running, running_cores, recalled_cores, brief_cores;
-    float brief_s;              /* in core-seconds */
-    uint32_t place;             /* among the hungry, or SC_NONE */
-    uint32_t reserver;          /* the job that waits for room here, or SC_NONE */
-    double clock_s, clock_at_s; /* the time that a guest has had, as of then */
-    float pace;                 /* of that clock */
-    double changed_s;           /* when it last froze, thawed, went or came */
+    float brief_s;                 /* in core-seconds */
+    uint32_t places[SC_N_HUNGERS]; /* among the hungry, or SC_NONE */
+    uint32_t reserver;             /* the job that waits for room here, or SC_NONE */
+    double clock_s, clock_at_s;    /* the time that a guest has had, as of then */
+    float pace;                    /* of that clock */
+    double changed_s;              /* when it last froze, thawed, went or came */
     double forecast_s;
     uint32_t timed_job, n_timed; /* the last job that it finished tasks of */
     float mean_run_s;
@@ -80,7 +92,7 @@ struct job {
     uint32_t reserved; /* an agent, or SC_NONE */
     double reserved_until_s;
     uint64_t declined, reviewed; /* the planner's epoch at those times */
-    double reviewed_s, review_s;
+    double review_s, rest_s;     /* when it is next looked at, and until when it is not laid out */
     struct survey survey;
 };
 
@@ -122,7 +134,7 @@ struct sc_planner {
     struct user *users;
     struct job *jobs;
     uint32_t n_agents, n_users, n_jobs; /* slots ever used */
-    uint32_t *hungry, n_hungry;         /* agents that could take a task */
+    struct hungry hungry[SC_N_HUNGERS];
     uint32_t all_cores, idle_cores;
     uint32_t recalled_cores; /* since the last event */
     uint32_t random;
@@ -280,10 +292,10 @@ float sc_survey_time_s(const struct survey *survey, float work_s);
 /* ---- Policies. Each adds orders for one job, or none. */
 
 /* bulk.c: for a job with far more tasks than lanes, or of which too little is known to lay it out. */
-void sc_bulk_order(struct sc_planner *planner, struct job *job, bool queued);
+void sc_bulk_order(struct sc_planner *planner, struct job *job, enum sc_hunger hunger);
 
-/* Whether some agent has a free core for the task, or with `queued` a place in its queue. */
-bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, bool queued);
+/* Whether some agent could take the task in that way. */
+bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, enum sc_hunger hunger);
 
 /* dispatch.c: whether few enough of its tasks wait to lay them all out, and whether that also decides
  * where they start. */

@@ -75,20 +75,20 @@ static struct task *find_nearest(const struct sc_planner *planner, const struct 
     return best;
 }
 
-static bool may_queue(const struct sc_planner *planner, const struct task *task, uint32_t slot)
+static bool takes(const struct sc_planner *planner, const struct task *task, uint32_t slot,
+                  enum sc_hunger hunger)
 {
     const struct agent *agent = &planner->agents[slot];
-    const struct job *job = sc_job_of(planner, task);
-    struct sc_shape room = agent->is.free;
+    struct sc_shape room = {UINT32_MAX, agent->is.free.memory_mib, agent->is.free.disk_mib};
 
-    room.cores = UINT32_MAX;
-    if (!planner->setup.is_remote || !sc_agent_suits(agent, job, task->is.shape) ||
-        task->is.shape.cores > agent->is.free.cores || !sc_shape_count(room, agent->used, task->is.shape) ||
-        sc_room_is_reserved(planner, task, slot))
+    if (hunger == SC_IDLE)
+        return sc_room_admits(planner, task, slot);
+    if (!sc_agent_suits(agent, sc_job_of(planner, task), task->is.shape) ||
+        !sc_shape_count(room, agent->used, task->is.shape) || sc_room_is_reserved(planner, task, slot))
         return false;
-    if (agent->brief_cores && sc_agent_takes_ahead(agent, task->is.shape))
-        return true;
-    if (task->is.input_bytes <= SC_NOTABLE_BYTES ||
+    if (hunger == SC_AHEAD)
+        return sc_agent_takes_ahead(agent, task->is.shape);
+    if (task->is.shape.cores > agent->is.free.cores ||
         agent->used.cores + task->is.shape.cores > 2 * agent->is.free.cores)
         return false;
 
@@ -96,15 +96,19 @@ static bool may_queue(const struct sc_planner *planner, const struct task *task,
     return fit.fetch_s > FETCH_AHEAD_SHARE * sc_guess_cost_s(planner, task) / fit.speed;
 }
 
-bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, bool queued)
+bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, enum sc_hunger hunger)
 {
-    for (uint32_t i = 0; i < planner->n_hungry; i++)
-        if ((queued ? may_queue : sc_room_admits)(planner, task, planner->hungry[i]))
+    const struct hungry *hungry = &planner->hungry[hunger];
+
+    if (hunger == SC_FETCHING && task->is.input_bytes <= SC_NOTABLE_BYTES)
+        return false;
+    for (uint32_t i = 0; i < hungry->count; i++)
+        if (takes(planner, task, hungry->agents[i], hunger))
             return true;
     return false;
 }
 
-void sc_bulk_order(struct sc_planner *planner, struct job *job, bool queued)
+void sc_bulk_order(struct sc_planner *planner, struct job *job, enum sc_hunger hunger)
 {
     struct task *heaviest = sc_ladder_heaviest(planner, job->ready, INFINITY), *chosen = NULL;
     uint32_t preferred = heaviest->is.preferred_agent, best = SC_NONE;
@@ -114,14 +118,14 @@ void sc_bulk_order(struct sc_planner *planner, struct job *job, bool queued)
         sc_order(planner, SC_ASSIGN, sc_task_slot(planner, heaviest), preferred);
         return;
     }
-    for (uint32_t i = 0, n_seen = 0; i < planner->n_hungry && n_seen < MAX_AGENTS_SEEN; i++) {
-        uint32_t slot = planner->hungry[i];
+    for (uint32_t i = 0, n_seen = 0; i < planner->hungry[hunger].count && n_seen < MAX_AGENTS_SEEN; i++) {
+        uint32_t slot = planner->hungry[hunger].agents[i];
         const struct agent *agent = &planner->agents[slot];
-        if (!(queued ? may_queue : sc_room_admits)(planner, heaviest, slot))
+        if (!takes(planner, heaviest, slot, hunger))
             continue;
 
         struct sc_fit fit = sc_fit_of(planner, heaviest->job, sc_task_slot(planner, heaviest), slot);
-        float turns = queued ? 1 + (float)agent->used.cores / (float)agent->is.free.cores : 1;
+        float turns = hunger != SC_IDLE ? 1 + (float)agent->used.cores / (float)agent->is.free.cores : 1;
         float end_s = fit.fetch_s + turns * cost_s / (fit.speed * (1 - agent->is.load));
         n_seen += chosen != NULL;
         struct task *task = end_s < best_s ? fit_window(planner, job, agent, fit.speed, heaviest) : NULL;
@@ -134,7 +138,7 @@ void sc_bulk_order(struct sc_planner *planner, struct job *job, bool queued)
     if (chosen && chosen->is.input_bytes > SC_NOTABLE_BYTES && !job->is.in_order)
         chosen = find_nearest(planner, job, best, chosen);
     /* The tasks of a job need not all have one shape. */
-    if (chosen && !(queued ? may_queue : sc_room_admits)(planner, chosen, best))
+    if (chosen && !takes(planner, chosen, best, hunger))
         chosen = heaviest;
     if (chosen)
         sc_order(planner, SC_ASSIGN, sc_task_slot(planner, chosen), best);

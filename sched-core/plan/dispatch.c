@@ -2,8 +2,15 @@
  * review of what runs. */
 #include "sched-core/plan/odds.h"
 
-/* A job is laid out once it has at most this many tasks waiting for each lane. */
-#define ENDGAME_TASKS 6
+/* A job is laid out once it has so few tasks waiting for each lane, or its longest is so much of the rest. */
+#define SIGHT_TASKS_A_LANE 4
+#define SIGHT_LONGEST 0.2F
+#define SIGHT_MAX_TASKS 4096
+/* In a large pool something happens all the time, and a layout takes many steps. After one of over so many
+ * the job rests, for up to this share of a task's time. */
+#define REST_FROM_STEPS 2e5
+#define REST_FULL_STEPS 1e6
+#define REST_SHARE 0.12
 /* With no event, a job is looked at again after this share of the time that it has left. */
 #define REVIEW_SHARE 0.05F
 #define REVIEW_MIN_S 0.25F
@@ -24,7 +31,11 @@ static float review_interval_s(const struct job *job)
 
 bool sc_job_is_in_sight(const struct job *job)
 {
-    return !job->is.n_unshown && (float)job->n_ready <= ENDGAME_TASKS * (float)job->survey.n_lanes;
+    const struct survey *survey = &job->survey;
+
+    return !job->is.n_unshown && job->n_ready <= SIGHT_MAX_TASKS &&
+           (job->n_ready <= SIGHT_TASKS_A_LANE * survey->n_lanes ||
+            survey->longest_s > SIGHT_LONGEST * survey->fluid_s);
 }
 
 bool sc_job_is_laid_out(const struct sc_planner *planner, const struct job *job)
@@ -54,13 +65,25 @@ static bool take_order(struct sc_planner *planner, const struct job *job, struct
 
 static void lay_out(struct sc_planner *planner, struct job *job, bool starts)
 {
+    double budget = planner->budget;
+
     sc_layout(planner, job, starts, NULL, NULL);
+    float run_s = job->survey.work_s / ((float)(job->n_ready + job->n_held) * job->survey.speed);
+    job->rest_s =
+        planner->now_s +
+        run_s * REST_SHARE * fmin((budget - planner->budget - REST_FROM_STEPS) / REST_FULL_STEPS, 1);
     job->reviewed = planner->epoch;
-    job->reviewed_s = planner->now_s;
     job->review_s = planner->now_s + review_interval_s(job);
 }
 
-static void order_starts(struct sc_planner *planner, struct job *job, bool queued)
+static bool is_resting(const struct sc_planner *planner, struct job *job)
+{
+    if (planner->now_s < job->rest_s)
+        job->review_s = fmin(job->review_s, job->rest_s);
+    return planner->now_s < job->rest_s;
+}
+
+static void order_starts(struct sc_planner *planner, struct job *job, enum sc_hunger hunger)
 {
     start_orders(planner, job);
     if (planner->setup.policy != SC_POLICY_DEFAULT) {
@@ -69,10 +92,12 @@ static void order_starts(struct sc_planner *planner, struct job *job, bool queue
     }
     if (!job->survey.n_lanes && planner->budget > 0)
         sc_survey_take(planner, job);
-    if (queued || planner->budget <= 0 || !sc_job_is_laid_out(planner, job)) {
-        sc_bulk_order(planner, job, queued);
+    if (hunger != SC_IDLE || planner->budget <= 0 || !sc_job_is_laid_out(planner, job)) {
+        sc_bulk_order(planner, job, hunger);
         return;
     }
+    if (is_resting(planner, job))
+        return;
     sc_survey_take(planner, job);
     lay_out(planner, job, true);
     /* What it has not ordered now, it has decided against. */
@@ -85,7 +110,7 @@ static bool has_orders(const struct sc_planner *planner, const struct job *job)
 }
 
 /* The job whose turn it is, of those with a task that has a place; or NULL. */
-static struct job *find_turn(struct sc_planner *planner, bool queued)
+static struct job *find_turn(struct sc_planner *planner, enum sc_hunger hunger)
 {
     struct job *best = NULL;
 
@@ -100,9 +125,9 @@ static struct job *find_turn(struct sc_planner *planner, bool queued)
             continue;
 
         const struct task *task = sc_ladder_heaviest(planner, job->ready, INFINITY);
-        if (sc_bulk_has_place(planner, task, queued)) {
+        if (sc_bulk_has_place(planner, task, hunger)) {
             best = job;
-        } else if (!queued && sc_room_reserve(planner, job, task) && best) {
+        } else if (hunger == SC_IDLE && sc_room_reserve(planner, job, task) && best) {
             /* The place that was found may be the one that is now reserved. */
             planner->n_orders = 0;
             best->declined = 0;
@@ -111,11 +136,11 @@ static struct job *find_turn(struct sc_planner *planner, bool queued)
     return best;
 }
 
-static bool choose_start(struct sc_planner *planner, bool queued, struct sc_action *out)
+static bool choose_start(struct sc_planner *planner, enum sc_hunger hunger, struct sc_action *out)
 {
-    for (struct job *job; (job = find_turn(planner, queued));) {
+    for (struct job *job; planner->hungry[hunger].count && (job = find_turn(planner, hunger));) {
         if (!has_orders(planner, job))
-            order_starts(planner, job, queued);
+            order_starts(planner, job, hunger);
         if (take_order(planner, job, out))
             return true;
         job->declined = planner->epoch;
@@ -139,7 +164,7 @@ static bool choose_recall_from(const struct sc_planner *planner, uint32_t from, 
         planner->recalled_cores >= kept_cores - agent->is.free.cores)
         return false;
     *out = (struct sc_action){SC_RECALL, id / SC_MAX_ATTEMPTS, from};
-    return sc_bulk_has_place(planner, &planner->tasks[out->task], false);
+    return sc_bulk_has_place(planner, &planner->tasks[out->task], SC_IDLE);
 }
 
 static bool choose_recall(const struct sc_planner *planner, struct sc_action *out)
@@ -185,6 +210,8 @@ static void review(struct sc_planner *planner, struct job *job)
     if (!is_due && (job->reviewed == planner->epoch || !sc_job_is_laid_out(planner, job) ||
                     (!planner->idle_cores && job->n_attempts == job->n_held)))
         return;
+    if (!is_due && is_resting(planner, job))
+        return;
     if (planner->budget <= 0) {
         job->review_s = planner->now_s + REVIEW_MIN_S;
         return;
@@ -215,9 +242,9 @@ static bool choose_review(struct sc_planner *planner, struct sc_action *out)
 
 bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action)
 {
-    if (!(planner->n_hungry &&
-          (choose_start(planner, false, out_action) || choose_start(planner, true, out_action))) &&
-        !choose_recall(planner, out_action) && !choose_review(planner, out_action))
+    if (!choose_start(planner, SC_IDLE, out_action) && !choose_start(planner, SC_AHEAD, out_action) &&
+        !choose_start(planner, SC_FETCHING, out_action) && !choose_recall(planner, out_action) &&
+        !choose_review(planner, out_action))
         return false;
 
     struct task *task = &planner->tasks[out_action->task];

@@ -109,9 +109,9 @@ void sc_paper_order(struct sc_planner *planner, struct job *job)
     uint32_t agents[SC_PAPER_MAX];
     int n_agents = 0;
 
-    for (uint32_t i = 0; i < planner->n_hungry && n_agents < SC_PAPER_MAX; i++)
-        if (sc_room_admits(planner, heaviest, planner->hungry[i]))
-            agents[n_agents++] = planner->hungry[i];
+    for (uint32_t i = 0; i < planner->hungry[SC_IDLE].count && n_agents < SC_PAPER_MAX; i++)
+        if (sc_room_admits(planner, heaviest, planner->hungry[SC_IDLE].agents[i]))
+            agents[n_agents++] = planner->hungry[SC_IDLE].agents[i];
     for (int i = 0; i < N_THRESHOLDS && n_agents && !planner->n_orders; i++) {
         if (n_agents > 1)
             order_several(planner, job, agents, n_agents, thresholds[i]);
