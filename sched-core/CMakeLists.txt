@@ -8,3 +8,5 @@ target_sources(sched_core PRIVATE
   forecast/history.c forecast/outlook.c forecast/patterns.c)
 target_sources(sched_core PRIVATE cost/cost.c cost/law.c cost/neighbours.c cost/pace.c)
 target_link_libraries(sched_core PUBLIC m)
+# Its loops over floats vectorise only without errno and traps, neither of which it uses.
+target_compile_options(sched_core PRIVATE -O3 -fno-math-errno -fno-trapping-math)
