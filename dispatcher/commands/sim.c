@@ -135,9 +135,9 @@ static struct disp_scenario scenario_of(const struct wishes *wishes)
     if (wishes->job)
         disp_sim_read_job(&world, wishes->job);
     else if (wishes->is_paper)
-        disp_sim_make_job(&world, 11, 10, 3600, 0.5, random);
+        disp_sim_make_paper_job(&world);
     else
-        disp_sim_make_job(&world, 1, TASKS_PER_MACHINE * world.machines->len, 7200, 0.8, random);
+        disp_sim_make_job(&world, TASKS_PER_MACHINE * world.machines->len, 7200, 0.8, random);
 
     if (wishes->error > 0)
         disp_sim_misjudge(&world, wishes->error, use_stream(random, wishes, STREAM_ERROR));

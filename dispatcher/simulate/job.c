@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "dispatcher/simulate/simulate.h"
 
+#define PAPER_ROUNDS 11
+#define PAPER_ROUND_SLOTS 8
+#define PAPER_WEEKS 4
+
 #define COST_MAX_S 1e10
 
 /* To the planner, an estimate of 0 is none. */
@@ -76,12 +80,33 @@ void disp_sim_read_job(struct sim_world *world, const char *path)
     base_table_free(table);
 }
 
-void disp_sim_make_job(struct sim_world *world, uint32_t n_rounds, uint32_t n_each, double median_s,
-                       double sigma, GRand *random)
+static void add_task(struct sim_world *world, double cost_s, uint32_t round)
 {
-    for (uint32_t i = 0; i < n_rounds * n_each; i++) {
-        double cost_s = median_s * sim_random_factor(random, sigma);
-        g_array_append_vals(world->tasks, &(struct sim_task){cost_s, estimate_of(cost_s), i / n_each}, 1);
+    g_array_append_vals(world->tasks, &(struct sim_task){cost_s, estimate_of(cost_s), round}, 1);
+}
+
+void disp_sim_make_job(struct sim_world *world, uint32_t count, double median_s, double sigma, GRand *random)
+{
+    while (count--)
+        add_task(world, median_s * sim_random_factor(random, sigma), 0);
+}
+
+/* Smirnov's application cuts each round into one task for each machine, sized by the work that it is expected
+ * to do. Here that is its mean at the round's hours in the four weeks before. */
+void disp_sim_make_paper_job(struct sim_world *world)
+{
+    for (uint32_t round = 0; round < PAPER_ROUNDS; round++) {
+        for (guint i = 0; i < world->machines->len; i++) {
+            const struct sim_machine *machine = sim_machine_at(world, i);
+            int64_t first =
+                (int64_t)world->start_s / SC_SLOT_S - machine->first_slot + round * PAPER_ROUND_SLOTS;
+            double free_s = 0;
+            for (int64_t slot = first; slot < first + PAPER_ROUND_SLOTS; slot++)
+                for (int week = 1; week <= PAPER_WEEKS; week++)
+                    free_s += sc_free_of(machine->slots->data[slot - week * SC_WEEK_SLOTS]) * SC_SLOT_S /
+                              PAPER_WEEKS;
+            add_task(world, machine->index * free_s, round);
+        }
     }
 }
 

@@ -24,8 +24,10 @@ void disp_sim_read_pool(struct sim_world *world, const char *path, struct disp_m
 void disp_sim_read_job(struct sim_world *world, const char *path);
 
 /* Adds tasks whose costs are log-normal. */
-void disp_sim_make_job(struct sim_world *world, uint32_t n_rounds, uint32_t n_each, double median_s,
-                       double sigma, GRand *random);
+void disp_sim_make_job(struct sim_world *world, uint32_t count, double median_s, double sigma, GRand *random);
+
+/* For a synthetic office. */
+void disp_sim_make_paper_job(struct sim_world *world);
 
 /* Replaces every estimate with its cost, off by `factor` at one standard deviation. */
 void disp_sim_misjudge(struct sim_world *world, double factor, GRand *random);

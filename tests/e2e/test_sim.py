@@ -193,6 +193,14 @@ def test_the_papers_example_has_a_row_for_each_round(embedded):
         assert sum(int(rows[str(n)][column]) for n in range(1, 12)) == pytest.approx(int(rows["total"][column]), abs=6)
 
 
+def test_in_the_papers_example_forecasts_beat_the_index_and_that_beats_chance(embedded):
+    def total(policy):
+        return sum(embedded.json("sim", "--example", "paper", "--policy", policy, "--seed", str(seed))["makespan"]
+                   for seed in range(1, 9))
+
+    assert total("paper") < total("index") < total("random") / 1.25
+
+
 def test_names_stay_text(embedded):
     name = '<b>&"x",\x1b[31m'
     words = write_files(embedded, {name: (1, [(START, 0), (END, 0)])}, [(60, 60, 1)])
