@@ -56,7 +56,9 @@ static float delay_of(const struct sc_planner *planner, const struct agent *agen
     /* A forecast from before the owner came or went says little of the near future. */
     if (agent->forecast_s < agent->changed_s && !is->is_off)
         return absence_s + fminf(run_s / SC_VISIT_S, 1) * (slowed_s + visits_s);
-    return absence_s + slowed_s + visits_s;
+    /* A fresh one starts with the next slot, and may show nothing of a freeze that ends before that. */
+    float unseen_s = is_frozen ? fminf((float)(planner->now_s - agent->changed_s), SC_SLOT_S) - start_s : 0;
+    return fmaxf(absence_s + slowed_s + visits_s, unseen_s);
 }
 
 float sc_odds_end_s(const struct sc_planner *planner, const struct task *task)

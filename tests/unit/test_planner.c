@@ -216,6 +216,21 @@ static void a_frozen_task_is_copied_and_the_loser_cancelled(void **state)
     assert_true(fixture->tasks[0].holders == 2 && fixture->n_cancelled == 1);
 }
 
+static void a_freeze_counts_even_if_a_later_forecast_shows_none(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(1, 1, 1));
+    add_tasks(fixture, 0, 1, 10);
+    pass(fixture, 5);
+    set_agent(fixture, 0, machine(1, 0, 1));
+    pass(fixture, 1);
+    forecast(fixture, 0, 0, 0, 0, false);
+    set_agent(fixture, 1, machine(1, 1, 1));
+    pass(fixture, 60);
+    assert_true(fixture->tasks[0].holders & 2);
+}
+
 static void a_task_that_may_not_be_copied_is_moved(void **state)
 {
     for (int is_open = 0; is_open < 2; is_open++) {
@@ -341,6 +356,7 @@ int main(void)
         CASE(a_task_that_fits_no_window_is_still_tried),
         CASE(inputs_draw_a_task_to_the_agent_that_has_them),
         CASE(a_frozen_task_is_copied_and_the_loser_cancelled),
+        CASE(a_freeze_counts_even_if_a_later_forecast_shows_none),
         CASE(a_task_that_may_not_be_copied_is_moved),
         CASE(a_task_that_runs_in_place_stays),
         CASE(equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be),
