@@ -113,6 +113,8 @@ void sc_copies_review(struct layout *layout, struct task *task)
     if (now.price - gain < layout->prices.work * race.odds[0]->work_s && race.count == 1)
         return;
     sc_place_find(layout, task, race.odds, race.count, race.whole_s, &place);
-    if (place.row && place.verdict.price + gain < now.price && place.verdict.p_last_wins >= LEAST_WIN)
+    if (!place.row && race.count == 1)
+        consider_move(layout, &race, now.price);
+    else if (place.row && place.verdict.price + gain < now.price && place.verdict.p_last_wins >= LEAST_WIN)
         sc_lanes_occupy(layout, task, &place);
 }

@@ -18,12 +18,10 @@
 /* Work also takes lanes from other tasks, as far as those decide the end. */
 #define CROWDING_WEIGHT 5.0F
 
-static bool may_take(const struct layout *layout, struct task *task, const struct row *row)
+static bool may_take(const struct layout *layout, struct task *task, const struct row *row, bool is_copy)
 {
-    const struct agent *agent = &layout->planner->agents[row->agent];
-
-    return !task->n_attempts || (!sc_attempt_find(task, row->agent) &&
-                                 (layout->job->is.copying != SC_COPY_SEALED || !agent->is.is_open));
+    return !sc_attempt_find(task, row->agent) && !(is_copy && layout->job->is.copying == SC_COPY_SEALED &&
+                                                   layout->planner->agents[row->agent].is.is_open);
 }
 
 static float fetch_s_of(const struct layout *layout, const struct task *task, const struct row *row)
@@ -35,7 +33,8 @@ static float fetch_s_of(const struct layout *layout, const struct task *task, co
 }
 
 /* Returns how many it found, the best first. */
-static int shortlist(const struct layout *layout, struct task *task, float work_s, struct row **out_rows)
+static int shortlist(const struct layout *layout, struct task *task, float work_s, bool is_copy,
+                     struct row **out_rows)
 {
     float ends_s[N_CANDIDATES];
     int count = 0;
@@ -45,7 +44,7 @@ static int shortlist(const struct layout *layout, struct task *task, float work_
         if (count == N_CANDIDATES && end_s >= ends_s[count - 1] && row->agent != task->is.preferred_agent)
             continue;
         end_s = row->agent == task->is.preferred_agent ? 0 : end_s + fetch_s_of(layout, task, row);
-        if ((count == N_CANDIDATES && end_s >= ends_s[count - 1]) || !may_take(layout, task, row))
+        if ((count == N_CANDIDATES && end_s >= ends_s[count - 1]) || !may_take(layout, task, row, is_copy))
             continue;
 
         int i = count < N_CANDIDATES ? count++ : count - 1;
@@ -80,7 +79,7 @@ void sc_place_find(const struct layout *layout, struct task *task, const struct 
                    float work_s, struct place *out_best)
 {
     struct row *rows[N_CANDIDATES];
-    int n_rows = shortlist(layout, task, work_s, rows);
+    int n_rows = shortlist(layout, task, work_s, count > 0, rows);
 
     out_best->row = NULL;
     for (int i = 0; i < n_rows; i++) {
