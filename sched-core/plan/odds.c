@@ -3,8 +3,9 @@
  * and in either case the machine may go off first. */
 #include "sched-core/plan/odds.h"
 
-/* What starts later goes elsewhere if an owner is there by then, which leaves it this share of the visits. */
-#define LATER_VISITS 0.5F
+/* What starts later goes elsewhere if an owner is there by then, which spares it this share of such visits.
+ */
+#define LATER_SPARED 0.5F
 /* Of several lanes, one comes free sooner than their means suggest: so much of a delay is counted. */
 #define LANE_DELAY 0.55F
 /* Where in its run a visit comes, and how much of the visit passes before another attempt starts. */
@@ -37,6 +38,17 @@ float sc_odds_absence_s(const struct sc_planner *planner, const struct agent *ag
     return agent->forecast_s < agent->changed_s || agent->curve.n_steps == 1 ? age_s : 0;
 }
 
+/* How far a forecast holds at `time_s`, rather than what is known now. It starts only with the next slot; and
+ * one from before the owner came or went says little for as long as a visit lasts. */
+static float trust_at(const struct agent *agent, float time_s)
+{
+    if (agent->is.is_off)
+        return 1;
+    if (agent->forecast_s < agent->changed_s)
+        return fminf(time_s / SC_VISIT_S, 1);
+    return sc_agent_is_frozen(agent) ? 1 : fminf(time_s / SC_SLOT_S, 1);
+}
+
 /* The mean time that owners will take from the attempt. */
 static float delay_of(const struct sc_planner *planner, const struct agent *agent, float start_s, float run_s)
 {
@@ -44,21 +56,25 @@ static float delay_of(const struct sc_planner *planner, const struct agent *agen
     bool is_frozen = sc_agent_is_frozen(agent);
     /* Cores that the owner has now are in the forecast's load, but are not this attempt's. */
     float share = is_frozen ? 1 : (float)is->free.cores / (float)is->most.cores;
+    float steady_load = is_frozen ? 0 : 1 - share * (1 - is->load);
     float absence_s = fmaxf(sc_odds_absence_s(planner, agent) - start_s, 0);
     float from_s = sc_curve_now_s(planner, agent) + start_s + absence_s;
     float end_s = sc_curve_reach(&agent->curve, SC_SUM_FREE, from_s, run_s * share);
+    float trust = trust_at(agent, start_s + run_s);
+    float slowed_s = trust * fmaxf(end_s - from_s - run_s, 0) +
+                     (1 - trust) * (is_frozen ? 0 : run_s * is->load / (1 - is->load));
+
     /* Where the mean load gives an end, a visit may be under way, and the attempt must sit it out. What the
      * owner takes steadily now is no visit. */
-    float p_visit = sc_curve_load(&agent->curve, end_s) - (is_frozen ? 0 : 1 - share * (1 - is->load));
-    float visits_s = (start_s > 0 ? LATER_VISITS : 1) * SC_VISIT_S * fmaxf(p_visit, 0),
-          slowed_s = fmaxf(end_s - from_s - run_s, 0);
+    float p_visit = trust * fmaxf(sc_curve_load(&agent->curve, end_s) - steady_load, 0);
+    if (start_s > 0)
+        p_visit -= LATER_SPARED * fminf(trust_at(agent, start_s) *
+                                            fmaxf(sc_curve_load(&agent->curve, from_s) - steady_load, 0),
+                                        p_visit);
 
-    /* A forecast from before the owner came or went says little of the near future. */
-    if (agent->forecast_s < agent->changed_s && !is->is_off)
-        return absence_s + fminf(run_s / SC_VISIT_S, 1) * (slowed_s + visits_s);
-    /* A fresh one starts with the next slot, and may show nothing of a freeze that ends before that. */
+    /* A fresh forecast may show nothing of a freeze that ends before the next slot. */
     float unseen_s = is_frozen ? fminf((float)(planner->now_s - agent->changed_s), SC_SLOT_S) - start_s : 0;
-    return fmaxf(absence_s + slowed_s + visits_s, unseen_s);
+    return fmaxf(absence_s + slowed_s + SC_VISIT_S * p_visit, unseen_s);
 }
 
 float sc_odds_end_s(const struct sc_planner *planner, const struct task *task)

@@ -170,6 +170,23 @@ static void a_task_that_fits_no_window_is_still_tried(void **state)
     assert_int_equal(first_holder(fixture, 0), 0);
 }
 
+static void a_short_task_starts_at_once_although_owners_may_come_later(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (uint32_t i = 0; i < 2; i++) {
+        set_agent(fixture, i, machine(1, 1, 1));
+        forecast(fixture, i, 0.3F, 0, 24, false);
+    }
+    for (uint32_t i = 0; i < 2; i++) {
+        add_tasks(fixture, 0, 1, 6);
+        pass(fixture, 2);
+    }
+    assert_true(count_held(fixture, 0, 0) == 1 && count_held(fixture, 0, 1) == 1 &&
+                count_held(fixture, 0, SC_NONE) == 2);
+    assert_float_equal(sc_planner_prospect(fixture->planner, 0, NULL).left_s, 6, 3);
+}
+
 static void inputs_draw_a_task_to_the_agent_that_has_them(void **state)
 {
     tear_down(state);
@@ -354,6 +371,7 @@ int main(void)
         CASE(a_long_task_avoids_a_machine_that_will_go_off_or_be_used),
         CASE(among_many_tasks_the_heaviest_that_fits_the_window_goes_first),
         CASE(a_task_that_fits_no_window_is_still_tried),
+        CASE(a_short_task_starts_at_once_although_owners_may_come_later),
         CASE(inputs_draw_a_task_to_the_agent_that_has_them),
         CASE(a_frozen_task_is_copied_and_the_loser_cancelled),
         CASE(a_freeze_counts_even_if_a_later_forecast_shows_none),
