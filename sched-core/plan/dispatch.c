@@ -48,10 +48,21 @@ bool sc_job_is_laid_out(const struct sc_planner *planner, const struct job *job)
            job->is.copying != SC_RUN_ONCE;
 }
 
+/* A job whose orders are dropped has not decided against them, and is looked at again at once. */
+static void drop_orders(struct sc_planner *planner)
+{
+    if (planner->next_order < planner->n_orders) {
+        struct job *job = &planner->jobs[planner->ordering_job];
+        job->declined = job->reviewed = 0;
+        job->rest_s = 0;
+    }
+    planner->n_orders = planner->next_order = 0;
+}
+
 static void start_orders(struct sc_planner *planner, const struct job *job)
 {
+    drop_orders(planner);
     planner->ordering_job = sc_job_slot(planner, job);
-    planner->n_orders = planner->next_order = 0;
 }
 
 /* The next of the job's orders that can still be carried out. */
@@ -129,8 +140,7 @@ static struct job *find_turn(struct sc_planner *planner, enum sc_hunger hunger)
             best = job;
         } else if (hunger == SC_IDLE && sc_room_reserve(planner, job, task) && best) {
             /* The place that was found may be the one that is now reserved. */
-            planner->n_orders = 0;
-            best->declined = 0;
+            drop_orders(planner);
         }
     }
     return best;
@@ -249,9 +259,6 @@ bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action)
 
     struct task *task = &planner->tasks[out_action->task];
     if (out_action->kind == SC_ASSIGN) {
-        /* Another job's orders may have counted on this core. */
-        if (planner->ordering_job != task->job)
-            planner->n_orders = 0;
         sc_room_release(planner, sc_job_of(planner, task));
         sc_attempt_begin(planner, task, out_action->agent);
     } else if (out_action->kind == SC_CANCEL) {

@@ -101,6 +101,21 @@ static void a_jobs_limit_holds_and_time_left_follows_it(void **state)
     assert_true(prospect.low_s < prospect.left_s && prospect.left_s < prospect.high_s);
 }
 
+static void jobs_that_start_together_fill_the_cores_evenly(void **state)
+{
+    struct fixture *fixture = *state;
+
+    for (uint32_t i = 0; i < N_AGENTS; i++)
+        set_agent(fixture, i, machine(2, 2, 1));
+    add_tasks(fixture, 0, 20, HOUR);
+    add_tasks(fixture, 1, 20, HOUR);
+    add_tasks(fixture, 2, 2, HOUR);
+    plan(fixture);
+    assert_int_equal(count_held(fixture, 0, SC_NONE), 7);
+    assert_int_equal(count_held(fixture, 1, SC_NONE), 7);
+    assert_int_equal(count_held(fixture, 2, SC_NONE), 2);
+}
+
 /* ---- Forecasts */
 
 static void a_task_waits_for_a_fast_machine_that_will_be_free_soon(void **state)
@@ -367,6 +382,7 @@ int main(void)
         CASE(tasks_are_queued_only_once_they_prove_short),
         CASE(a_queued_task_is_recalled_for_a_core_that_runs_dry),
         CASE(a_jobs_limit_holds_and_time_left_follows_it),
+        CASE(jobs_that_start_together_fill_the_cores_evenly),
         CASE(a_task_waits_for_a_fast_machine_that_will_be_free_soon),
         CASE(a_long_task_avoids_a_machine_that_will_go_off_or_be_used),
         CASE(among_many_tasks_the_heaviest_that_fits_the_window_goes_first),
