@@ -149,8 +149,19 @@ static void set_agent(struct sc_planner *planner, uint32_t slot, struct sc_agent
     open_books(planner, agent);
     agent->is = is;
     close_books(planner, agent);
-    if (is_new || was_off != is.is_off || was_frozen != sc_agent_is_frozen(agent))
+    if (is_new || was_off != is.is_off || was_frozen != sc_agent_is_frozen(agent)) {
         agent->changed_s = planner->now_s;
+        agent->overdue_since_s = INFINITY;
+    }
+}
+
+static void set_forecast(const struct sc_planner *planner, struct agent *agent, struct sc_outlook outlook)
+{
+    sc_curve_init(&agent->curve, outlook);
+    agent->forecast_s = planner->now_s;
+    agent->overdue_since_s = sc_agent_is_frozen(agent) && sc_curve_load(&agent->curve, 0) < SC_FROZEN_LOAD
+                                 ? fmin(agent->overdue_since_s, outlook.start_s)
+                                 : INFINITY;
 }
 
 /* ---- Attempts */
@@ -377,8 +388,7 @@ void sc_planner_apply(struct sc_planner *planner, const struct sc_event *event)
         set_agent(planner, event->agent, event->agent_is);
         break;
     case SC_FORECAST:
-        sc_curve_init(&planner->agents[event->agent].curve, event->outlook);
-        planner->agents[event->agent].forecast_s = planner->now_s;
+        set_forecast(planner, &planner->agents[event->agent], event->outlook);
         break;
     case SC_USER_SET:
         set_user(planner, event->user, event->user_is);

@@ -16,6 +16,9 @@
 /* A task this short is not worth planning for, and others may queue behind it. */
 #define SC_BRIEF_S 2.0F
 
+/* From this load on, a machine counts as its owner's. */
+#define SC_FROZEN_LOAD 0.5F
+
 /* Smaller inputs take no time to speak of. */
 #define SC_NOTABLE_BYTES 1e5F
 
@@ -43,6 +46,7 @@ struct agent {
     float pace;                    /* of that clock */
     double changed_s;              /* when it last froze, thawed, went or came */
     double forecast_s;
+    double overdue_since_s;      /* its forecasts have called it free, and it has been frozen; or infinite */
     uint32_t timed_job, n_timed; /* the last job that it finished tasks of */
     float mean_run_s;
     float lanes_s[SC_MAX_LANES]; /* while laying out: when each place for a task comes free */
@@ -194,7 +198,7 @@ static inline bool sc_agent_suits(const struct agent *agent, const struct job *j
 
 static inline bool sc_agent_is_frozen(const struct agent *agent)
 {
-    return agent->is.free.cores == 0 || agent->is.load >= 0.5F;
+    return agent->is.free.cores == 0 || agent->is.load >= SC_FROZEN_LOAD;
 }
 
 static inline void sc_order(struct sc_planner *planner, enum sc_action_kind kind, uint32_t task,

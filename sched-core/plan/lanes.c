@@ -22,7 +22,8 @@ static void fill_lanes(const struct layout *layout, struct row *row)
 {
     struct sc_planner *planner = layout->planner;
     struct agent *agent = &planner->agents[row->agent];
-    float back_s = agent->is.is_off ? sc_odds_absence_s(planner, agent) : 0, first_end_s = INFINITY;
+    float back_s = agent->is.is_off ? sc_odds_absence_s(planner, agent) : sc_agent_overdue_s(planner, agent);
+    float first_end_s = INFINITY;
     uint32_t cores = 0, lane_cores = layout->job->shape.cores;
 
     for (uint32_t lane = 0; lane < row->n_lanes; lane++)

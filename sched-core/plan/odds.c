@@ -35,7 +35,9 @@ float sc_odds_absence_s(const struct sc_planner *planner, const struct agent *ag
     }
     if (!sc_agent_is_frozen(agent))
         return 0;
-    return agent->forecast_s < agent->changed_s || agent->curve.n_steps == 1 ? age_s : 0;
+    return agent->forecast_s < agent->changed_s || agent->curve.n_steps == 1
+               ? age_s
+               : sc_agent_overdue_s(planner, agent);
 }
 
 /* How far a forecast holds at `time_s`, rather than what is known now. It starts only with the next slot; and

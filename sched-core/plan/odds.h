@@ -60,6 +60,13 @@ struct sc_verdict sc_odds_judge(const struct sc_odds *const *odds, int count, fl
 /* When an agent that is off or frozen is likely to be of use again, beyond what its forecast knows. */
 float sc_odds_absence_s(const struct sc_planner *planner, const struct agent *agent);
 
+/* How long it has stayed frozen against its forecasts. Those of a machine with no owner know nothing of a
+ * pause, heat or a battery. */
+static inline float sc_agent_overdue_s(const struct sc_planner *planner, const struct agent *agent)
+{
+    return planner->now_s > agent->overdue_since_s ? (float)(planner->now_s - agent->overdue_since_s) : 0;
+}
+
 /* Roughly when the first of the task's attempts will end, if no machine goes off. */
 float sc_odds_end_s(const struct sc_planner *planner, const struct task *task);
 

@@ -138,6 +138,20 @@ static void a_task_waits_for_a_fast_machine_that_will_be_free_soon(void **state)
     assert_float_equal(bars[1].start_s, 300, 20);
 }
 
+static void a_task_stops_waiting_for_a_machine_that_stays_paused_against_its_forecast(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(1, 0, 1.5F));
+    set_agent(fixture, 1, machine(1, 1, 1));
+    add_tasks(fixture, 0, 1, 600);
+    for (int slot = 0; slot < 2; slot++) {
+        forecast(fixture, 0, 0, 0, 0, false);
+        pass(fixture, SC_SLOT_S);
+    }
+    assert_int_equal(first_holder(fixture, 0), 1);
+}
+
 static void a_long_task_avoids_a_machine_that_will_go_off_or_be_used(void **state)
 {
     struct fixture *fixture = *state;
@@ -384,6 +398,7 @@ int main(void)
         CASE(a_jobs_limit_holds_and_time_left_follows_it),
         CASE(jobs_that_start_together_fill_the_cores_evenly),
         CASE(a_task_waits_for_a_fast_machine_that_will_be_free_soon),
+        CASE(a_task_stops_waiting_for_a_machine_that_stays_paused_against_its_forecast),
         CASE(a_long_task_avoids_a_machine_that_will_go_off_or_be_used),
         CASE(among_many_tasks_the_heaviest_that_fits_the_window_goes_first),
         CASE(a_task_that_fits_no_window_is_still_tried),
