@@ -19,6 +19,10 @@ bool sc_room_is_reserved(const struct sc_planner *planner, const struct task *ta
         return false;
 
     const struct job *reserver = &planner->jobs[agent->reserver];
+    /* The task that it waited for has ended, or turned out to be running. */
+    if (!reserver->n_ready)
+        return false;
+
     float run_s = job->n_timed ? sc_guess_cost_s(planner, task) / agent->is.index : INFINITY;
     if (job->is.limit_s > 0)
         run_s = fminf(run_s, job->is.limit_s);

@@ -116,6 +116,21 @@ static void jobs_that_start_together_fill_the_cores_evenly(void **state)
     assert_int_equal(count_held(fixture, 2, SC_NONE), 2);
 }
 
+static void room_is_not_kept_for_a_job_with_no_task_waiting(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(2, 2, 1));
+    add_tasks(fixture, 0, 1, 0);
+    plan(fixture);
+    uint32_t wide = add_task(fixture, 1, (struct sc_task){.shape = {2}, .preferred_agent = SC_NONE});
+    plan(fixture);
+    finish(fixture, wide, 0);
+    add_tasks(fixture, 0, 1, 0);
+    plan(fixture);
+    assert_int_equal(count_held(fixture, 0, 0), 2);
+}
+
 /* ---- Forecasts */
 
 static void a_task_waits_for_a_fast_machine_that_will_be_free_soon(void **state)
@@ -397,6 +412,7 @@ int main(void)
         CASE(a_queued_task_is_recalled_for_a_core_that_runs_dry),
         CASE(a_jobs_limit_holds_and_time_left_follows_it),
         CASE(jobs_that_start_together_fill_the_cores_evenly),
+        CASE(room_is_not_kept_for_a_job_with_no_task_waiting),
         CASE(a_task_waits_for_a_fast_machine_that_will_be_free_soon),
         CASE(a_task_stops_waiting_for_a_machine_that_stays_paused_against_its_forecast),
         CASE(a_long_task_avoids_a_machine_that_will_go_off_or_be_used),
