@@ -5,6 +5,7 @@
 
 /* Caps the queue of very short tasks at SC_AHEAD_S / SHORTEST_S a core. */
 #define SHORTEST_S 0.0004F
+#define LEAST_COST_S 1e-9F
 /* Without a cost, a task with more input is taken to be heavier. Only the order matters. */
 #define GUESSED_BYTES_PER_S 1e8F
 /* A step of laying out takes about a nanosecond: it gets a twentieth of the time, and 20 ms at once. */
@@ -46,8 +47,11 @@ struct sc_planner *sc_planner_init(void *arena, const struct sc_planner_setup *s
 
 struct sc_fit sc_fit_of(const struct sc_planner *planner, uint32_t job, uint32_t task, uint32_t agent)
 {
-    return planner->setup.fit ? planner->setup.fit(planner->setup.context, job, task, agent)
-                              : (struct sc_fit){planner->agents[agent].is.index};
+    struct sc_fit fit = planner->setup.fit ? planner->setup.fit(planner->setup.context, job, task, agent)
+                                           : (struct sc_fit){planner->agents[agent].is.index};
+
+    return (struct sc_fit){fit.speed > SC_LEAST_SPEED ? fit.speed : SC_LEAST_SPEED,
+                           fit.fetch_s < SC_MOST_COST_S ? fit.fetch_s : SC_MOST_COST_S};
 }
 
 /* ---- Agents. Whatever changes one stands between open_books() and close_books(). */
@@ -304,12 +308,20 @@ static void end_attempt(struct sc_planner *planner, struct task *task, struct at
 
 /* ---- Tasks */
 
+static struct sc_task bounded(struct sc_task is)
+{
+    is.cost_s = is.cost_s > 0 ? fminf(fmaxf(is.cost_s, LEAST_COST_S), SC_MOST_COST_S) : 0;
+    is.saved_s = fminf(is.saved_s, SC_MOST_COST_S);
+    return is;
+}
+
 static void learn(struct sc_planner *planner, const struct task *task, const struct attempt *attempt,
                   float run_s)
 {
     struct agent *agent = &planner->agents[attempt->agent];
 
-    sc_guess_learn(sc_job_of(planner, task), task, attempt->saved_s + run_s * attempt->speed);
+    sc_guess_learn(sc_job_of(planner, task), task,
+                   fmaxf(attempt->saved_s + run_s * attempt->speed, LEAST_COST_S));
     agent->n_timed = agent->timed_job == task->job ? agent->n_timed + 1 : 1;
     agent->timed_job = task->job;
     agent->mean_run_s += (run_s - agent->mean_run_s) / (float)agent->n_timed;
@@ -319,7 +331,7 @@ static void apply_to_task(struct sc_planner *planner, struct task *task, const s
 {
     count_task(planner, task, -1);
     if (event->kind == SC_TASK_SET)
-        task->is = event->task_is;
+        task->is = bounded(event->task_is);
     for (struct attempt *attempt = task->attempts; attempt < task->attempts + SC_MAX_ATTEMPTS; attempt++) {
         bool is_named = attempt->agent == event->agent, is_gone = event->kind == SC_TASK_GONE;
         float run_s = is_gone && is_named && event->run_s < 1e9F ? event->run_s : 0;
@@ -342,7 +354,7 @@ void sc_attempt_cancel(struct sc_planner *planner, struct task *task, uint32_t a
 
 static void add_task(struct sc_planner *planner, struct task *task, const struct sc_event *event)
 {
-    *task = (struct task){event->task_is, .job = event->job};
+    *task = (struct task){bounded(event->task_is), .job = event->job};
     for (int i = 0; i < SC_MAX_ATTEMPTS; i++)
         task->attempts[i].agent = SC_NONE;
     planner->jobs[event->job].shape = task->is.shape;

@@ -19,6 +19,10 @@
 /* From this load on, a machine counts as its owner's. */
 #define SC_FROZEN_LOAD 0.5F
 
+/* Costs and speeds come from users and agents. Within these, times and their squares fit in a float. */
+#define SC_MOST_COST_S 1e10F
+#define SC_LEAST_SPEED 1e-3F
+
 /* Smaller inputs take no time to speak of. */
 #define SC_NOTABLE_BYTES 1e5F
 

@@ -9,6 +9,8 @@
 #define LEAST_DOUBT 0.05F
 #define LEARNED_DOUBT 0.4F
 #define UNKNOWN_DOUBT 0.7F
+/* A mean grows as e to half the square of this, and must stay finite. */
+#define MOST_DOUBT 3.0F
 /* Keeps a slope small until the sizes have spread by about this sum of squares. */
 #define SLOPE_RIDGE 1.0F
 /* A logistic's standard deviation over its scale. */
@@ -52,13 +54,15 @@ static float slope_of(const struct spread *spread)
 
 static float corrected_s(const struct spread *spread, float stated_s)
 {
-    return stated_s * expf(spread->mean_error + slope_of(spread) * (logf(stated_s) - spread->mean_size));
+    return fminf(stated_s *
+                     expf(spread->mean_error + slope_of(spread) * (logf(stated_s) - spread->mean_size)),
+                 SC_MOST_COST_S);
 }
 
 static float doubt_of(const struct spread *spread, float prior)
 {
     float variance = fmaxf(spread->error_variance - slope_of(spread) * spread->covariance, 0);
-    return sqrtf((prior * prior + spread->count * variance) / (1 + spread->count));
+    return fminf(sqrtf((prior * prior + spread->count * variance) / (1 + spread->count)), MOST_DOUBT);
 }
 
 float sc_guess_doubt(const struct job *job, const struct task *task)

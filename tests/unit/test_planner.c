@@ -1,3 +1,6 @@
+#include <float.h>
+#include <math.h>
+
 #include "tests/unit/planning.h"
 
 static void heaviest_task_goes_to_fastest_free_core(void **state)
@@ -402,6 +405,37 @@ static void whatever_happens_nothing_is_overbooked_and_all_ends(void **state)
     }
 }
 
+static float pick_extreme(GRand *random)
+{
+    static const float values[] = {1e-44F, 1e-30F, 1e-6F, 1, 600, 600, 9e8F, 1e12F, FLT_MAX};
+    return values[g_rand_int(random) % G_N_ELEMENTS(values)];
+}
+
+static void absurd_costs_speeds_and_checkpoints_leave_times_finite(void **state)
+{
+    for (uint32_t seed = 0; seed < 200; seed++) {
+        tear_down(state);
+        set_up(state);
+        struct fixture *fixture = *state;
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+
+        for (uint32_t i = 0; i < 3; i++) {
+            set_agent(fixture, i, machine(1, 1, fminf(pick_extreme(random), 999)));
+            forecast(fixture, i, (float)i / 2, 1, 12, seed % 2);
+            add_tasks(fixture, 0, 2, pick_extreme(random));
+        }
+        for (uint32_t task = 0; task < fixture->n_tasks; task++) {
+            struct sc_task is = {task, pick_extreme(random), pick_extreme(random), 0, {1}, SC_NONE};
+            if (seed % 3 == 0)
+                tell(fixture, (struct sc_event){SC_TASK_SET, .task = task, .task_is = is});
+            pass(fixture, 5);
+            struct sc_prospect prospect = sc_planner_prospect(fixture->planner, 0, NULL);
+            assert_true(prospect.low_s >= 0 && isfinite(prospect.left_s) && isfinite(prospect.high_s));
+            finish(fixture, task, pick_extreme(random));
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -427,6 +461,7 @@ int main(void)
         CASE(equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be),
         CASE(a_guest_frozen_for_hours_is_given_up_on),
         CASE(whatever_happens_nothing_is_overbooked_and_all_ends),
+        CASE(absurd_costs_speeds_and_checkpoints_leave_times_finite),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
