@@ -34,8 +34,7 @@ static struct task *find_latest(const struct sc_planner *planner, const struct j
 
     if (job->is.copying >= SC_COPY_NEVER)
         return NULL;
-    SC_FOR_TASKS(task, planner, job->held)
-    {
+    SC_FOR_TASKS (task, planner, job->held) {
         float cost_s = sc_guess_cost_s(planner, task), end_s = INFINITY;
         for (const struct attempt *attempt = task->attempts; attempt < task->attempts + SC_MAX_ATTEMPTS;
              attempt++)

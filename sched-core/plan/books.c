@@ -91,6 +91,8 @@ static void start_queued(struct sc_planner *planner, struct agent *agent)
         if (agent->running_cores + cores >
             (agent->is.free.cores ? agent->is.free.cores : agent->is.most.cores))
             return;
+        agent->recalled_cores -= attempt->recalled ? cores : 0;
+        attempt->recalled = false;
         attempt->is_running = true;
         attempt->clock_s = agent->clock_s + fmax(attempt->fetch_s - (planner->now_s - attempt->start_s), 0);
         attempt->start_s = planner->now_s;
@@ -264,13 +266,13 @@ void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t sl
 
     count_task(planner, task, -1);
     open_books(planner, agent);
-    *attempt = (struct attempt){slot,
-                                agent->last,
-                                SC_NONE,
-                                fit.speed,
-                                fit.fetch_s,
-                                task->is.saved_s,
-                                job->n_timed ? cost_s / fit.speed + SHORTEST_S : INFINITY,
+    *attempt = (struct attempt){.agent = slot,
+                                .before = agent->last,
+                                .after = SC_NONE,
+                                .speed = fit.speed,
+                                .fetch_s = fit.fetch_s,
+                                .saved_s = task->is.saved_s,
+                                .run_s = job->n_timed ? cost_s / fit.speed + SHORTEST_S : INFINITY,
                                 .start_s = planner->now_s};
     *(agent->last == SC_NONE ? &agent->first : &sc_attempt_at(planner, agent->last)->after) = id;
     agent->last = id;
@@ -375,10 +377,10 @@ static void open_job(struct sc_planner *planner, uint32_t slot, struct sc_job is
     while (planner->n_jobs <= slot)
         planner->jobs[planner->n_jobs++].open = false;
     sc_user_at(planner, is.user);
-    planner->jobs[slot] = (struct job){is,
-                                       true,
-                                       SC_NONE,
-                                       SC_NONE,
+    planner->jobs[slot] = (struct job){.is = is,
+                                       .open = true,
+                                       .ready = SC_NONE,
+                                       .held = SC_NONE,
                                        .shape = {.cores = 1},
                                        .opened_s = planner->now_s,
                                        .served_s = planner->now_s,
@@ -420,6 +422,8 @@ void sc_planner_apply(struct sc_planner *planner, const struct sc_event *event)
         break;
     case SC_TASK_HELD:
         sc_attempt_begin(planner, &planner->tasks[event->task], event->agent);
+        sc_job_of(planner, &planner->tasks[event->task])->has_adopted |=
+            planner->tasks[event->task].n_attempts > 1;
         break;
     default:
         apply_to_task(planner, &planner->tasks[event->task], event);

@@ -87,6 +87,7 @@ struct survey {
 struct job {
     struct sc_job is;
     bool open;
+    bool has_adopted;     /* an attempt beside another, since it was last looked at */
     uint32_t ready, held; /* ladders of tasks */
     uint32_t n_ready, n_held, n_attempts;
     struct sc_shape shape; /* of its latest task */
@@ -97,8 +98,8 @@ struct job {
     double opened_s, done_s, served_s;
     float mean_cost_s; /* of its latest tasks */
     uint32_t n_timed;
-    uint32_t reserved; /* an agent, or SC_NONE */
-    double reserved_until_s;
+    uint32_t reserved;           /* an agent, or SC_NONE */
+    double reserved_until_s;     /* without one, when it may look for one again */
     uint64_t declined, reviewed; /* the planner's epoch at those times */
     double review_s, rest_s;     /* when it is next looked at, and until when it is not laid out */
     struct survey survey;

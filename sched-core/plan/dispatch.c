@@ -109,6 +109,7 @@ static void order_starts(struct sc_planner *planner, struct job *job, enum sc_hu
     }
     if (is_resting(planner, job))
         return;
+    sc_room_release(planner, job);
     sc_survey_take(planner, job);
     lay_out(planner, job, true);
     /* What it has not ordered now, it has decided against. */
@@ -190,8 +191,7 @@ static bool choose_recall(const struct sc_planner *planner, struct sc_action *ou
 
 static void give_up_on_frozen(struct sc_planner *planner, const struct job *job)
 {
-    SC_FOR_TASKS(task, planner, job->held)
-    {
+    SC_FOR_TASKS (task, planner, job->held) {
         for (struct attempt *attempt = task->attempts; attempt < task->attempts + SC_MAX_ATTEMPTS;
              attempt++) {
             const struct agent *agent = attempt->agent == SC_NONE ? NULL : &planner->agents[attempt->agent];
@@ -206,6 +206,26 @@ static void give_up_on_frozen(struct sc_planner *planner, const struct job *job)
     }
 }
 
+/* An agent that was given up for lost can come back with its attempt. If the task must not run twice at once,
+ * the attempts that were started in its stead go. */
+static void cancel_stand_ins(struct sc_planner *planner, const struct job *job)
+{
+    SC_FOR_TASKS (task, planner, job->held) {
+        const struct attempt *latest = NULL, *end = task->attempts + SC_MAX_ATTEMPTS;
+        bool may_copy = job->is.copying == SC_COPY_SEALED;
+
+        for (const struct attempt *attempt = task->attempts; attempt < end; attempt++) {
+            if (attempt->agent == SC_NONE)
+                continue;
+            may_copy &= !planner->agents[attempt->agent].is.is_open;
+            latest = !latest || attempt->start_s > latest->start_s ? attempt : latest;
+        }
+        for (const struct attempt *attempt = task->attempts; !may_copy && attempt < end; attempt++)
+            if (attempt->agent != SC_NONE && attempt != latest)
+                sc_order(planner, SC_CANCEL, sc_task_slot(planner, task), attempt->agent);
+    }
+}
+
 static void review(struct sc_planner *planner, struct job *job)
 {
     bool is_due = planner->now_s >= job->review_s;
@@ -214,6 +234,12 @@ static void review(struct sc_planner *planner, struct job *job)
     if (planner->setup.policy == SC_POLICY_REPLICATE && !job->n_ready)
         sc_baseline_order(planner, job);
     if (planner->setup.policy != SC_POLICY_DEFAULT)
+        return;
+
+    if (job->has_adopted && job->is.copying != SC_COPY_ANYWHERE)
+        cancel_stand_ins(planner, job);
+    job->has_adopted = planner->n_orders > 0;
+    if (planner->n_orders)
         return;
 
     /* Between its times, a job is looked at only if it could gain or lose a copy. */

@@ -61,8 +61,7 @@ static void order_several(struct sc_planner *planner, const struct job *job, con
     int16_t rows[SC_PAPER_MAX];
     int n_tasks = 0, n_seen = 0;
 
-    SC_FOR_TASKS(task, planner, job->ready)
-    {
+    SC_FOR_TASKS (task, planner, job->ready) {
         bool has_agent = false;
         for (int i = 0; i < n_agents; i++)
             has_agent |=
@@ -88,8 +87,7 @@ static void order_one(struct sc_planner *planner, const struct job *job, uint32_
     uint32_t best = SC_NONE;
     int n_seen = 0;
 
-    SC_FOR_TASKS(task, planner, job->ready)
-    {
+    SC_FOR_TASKS (task, planner, job->ready) {
         float time_s = time_s_of(planner, task, slot, threshold);
         if (fabsf(time_s - mean_s) < best_gap_s) {
             best_gap_s = fabsf(time_s - mean_s);

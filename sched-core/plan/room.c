@@ -3,6 +3,9 @@
  * what ends in time. */
 #include "sched-core/plan/odds.h"
 
+/* After a job has found no machine to reserve. */
+#define LOOK_AGAIN_S 1
+
 bool sc_job_is_full(const struct sc_planner *planner, const struct job *job)
 {
     /* If the pool could not run more at once than the job allows, queueing more is harmless. */
@@ -44,6 +47,7 @@ void sc_room_release(struct sc_planner *planner, struct job *job)
     if (job->reserved != SC_NONE)
         planner->agents[job->reserved].reserver = SC_NONE;
     job->reserved = SC_NONE;
+    job->reserved_until_s = 0;
 }
 
 static bool would_fit(const struct agent *agent, const struct job *job, struct sc_shape shape)
@@ -68,6 +72,8 @@ bool sc_room_reserve(struct sc_planner *planner, struct job *job, const struct t
 
     if (job->reserved != SC_NONE && would_fit(&planner->agents[job->reserved], job, shape))
         return false;
+    if (job->reserved == SC_NONE && planner->now_s < job->reserved_until_s)
+        return false;
     sc_room_release(planner, job);
     if (shape.cores == 1 && !shape.memory_mib && !shape.disk_mib)
         return false;
@@ -84,6 +90,7 @@ bool sc_room_reserve(struct sc_planner *planner, struct job *job, const struct t
             job->reserved = slot;
         }
     }
+    job->reserved_until_s = planner->now_s + LOOK_AGAIN_S;
     if (job->reserved == SC_NONE)
         return false;
 

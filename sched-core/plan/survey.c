@@ -122,8 +122,7 @@ void sc_survey_take(struct sc_planner *planner, struct job *job)
     if (heaviest)
         survey->longest_s = sc_survey_redo_s(
             survey, 0, HORIZON_TASK * (sc_guess_cost_s(planner, heaviest) - heaviest->is.saved_s));
-    SC_FOR_TASKS(task, planner, job->held)
-    {
+    SC_FOR_TASKS (task, planner, job->held) {
         float cost_s = sc_guess_cost_s(planner, task);
         survey->work_s += fmaxf(cost_s - sc_task_done_s(planner, task), 0);
         survey->longest_s =

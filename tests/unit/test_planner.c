@@ -310,6 +310,24 @@ static void a_task_that_may_not_be_copied_is_moved(void **state)
     }
 }
 
+static void a_lost_attempt_that_comes_back_replaces_its_stand_in_unless_both_may_run(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_job(fixture, 1, (struct sc_job){.copying = SC_COPY_NEVER});
+    set_agent(fixture, 0, machine(2, 2, 1));
+    add_tasks(fixture, 0, 1, 0);
+    add_tasks(fixture, 1, 1, 0);
+    pass(fixture, 0.1);
+    set_agent(fixture, 1, machine(2, 2, 1));
+    for (uint32_t task = 0; task < 2; task++) {
+        fixture->tasks[task].holders |= 2;
+        tell(fixture, (struct sc_event){SC_TASK_HELD, 1, .task = task});
+    }
+    plan(fixture);
+    assert_true(fixture->tasks[0].holders == 3 && fixture->tasks[1].holders == 2);
+}
+
 static void a_task_that_runs_in_place_stays(void **state)
 {
     struct fixture *fixture = *state;
@@ -457,6 +475,7 @@ int main(void)
         CASE(a_frozen_task_is_copied_and_the_loser_cancelled),
         CASE(a_freeze_counts_even_if_a_later_forecast_shows_none),
         CASE(a_task_that_may_not_be_copied_is_moved),
+        CASE(a_lost_attempt_that_comes_back_replaces_its_stand_in_unless_both_may_run),
         CASE(a_task_that_runs_in_place_stays),
         CASE(equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be),
         CASE(a_guest_frozen_for_hours_is_given_up_on),
