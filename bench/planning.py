@@ -61,7 +61,9 @@ def draw(folder: Path, traces: list[Path], shape: str, seed: int) -> dict[str, A
     start = first_time(traces[0]) // DAY * DAY + chance.randint(21, 59) * DAY + chance.randint(8 * HOUR, 20 * HOUR)
     command += ["--start", str(start), "--seed", str(seed)]
     runs = {policy: simulate(*command, "--policy", policy) for policy in POLICIES}
-    return runs | {f"{policy}, wrong": simulate(*command, "--policy", policy, "--error", "2") for policy in POLICIES[:2]}
+    for policy in POLICIES[:2]:
+        runs[f"{policy}, wrong"] = simulate(*command, "--policy", policy, "--error", "2")
+    return runs
 
 
 def time_ratio(draws: list[dict[str, Any]], policy: str, other: str, key: str = "makespan") -> float:
@@ -71,12 +73,12 @@ def time_ratio(draws: list[dict[str, Any]], policy: str, other: str, key: str = 
 
 
 def waste(draws: list[dict[str, Any]], policy: str) -> float:
-    return float(statistics.mean(runs[policy]["wasted"] / runs[policy]["work"] for runs in draws if runs[policy]))
+    return statistics.fmean(runs[policy]["wasted"] / runs[policy]["work"] for runs in draws if runs[policy])
 
 
 def range_held(draws: list[dict[str, Any]]) -> float:
-    return statistics.mean(each["low"] <= each["makespan"] <= each["high"]
-                           for runs in draws if runs["default"] for each in runs["default"]["rounds"])
+    return statistics.fmean(each["low"] <= each["makespan"] <= each["high"]
+                            for runs in draws if runs["default"] for each in runs["default"]["rounds"])
 
 
 def gain(folder: Path) -> None:
@@ -195,7 +197,8 @@ def live(folder: Path) -> None:
         start = first_time(traces[0])
         paths = [folder / f"{seed}-{number}.csv" for number in range(LIVE_AGENTS)]
         for path, own in zip(paths, loads):
-            path.write_text("time,load\n" + "".join(f"{start + LIVE_STEP_S * n},{load}\n" for n, load in enumerate(own)))
+            rows = (f"{start + LIVE_STEP_S * step},{load}\n" for step, load in enumerate(own))
+            path.write_text("time,load\n" + "".join(rows))
         result = simulate(*write_world(folder / f"sim{seed}", paths, [1], [costs]), "--start", str(start))
         simulated_s = result["makespan"] if result else math.inf
         live_s = run_live(folder / f"live{seed}", loads, costs)

@@ -231,7 +231,7 @@ struct sim_result sim_run(const struct sim_world *world, enum sc_policy policy)
 {
     struct sc_planner_setup setup = {world->machines->len, 1, 1, world->tasks->len, policy, world->seed};
     g_autofree void *arena = g_malloc(sc_planner_bytes(&setup));
-    g_autofree struct state *states = g_new(struct state, setup.agents);
+    g_autofree struct state *states = g_new0(struct state, setup.agents);
     g_autofree struct sim_agents *agents = policy <= SC_POLICY_PAPER ? sim_agents_new(world) : NULL;
     g_autofree uint32_t *order = g_new(uint32_t, setup.tasks);
     struct run run = {world,

@@ -307,9 +307,17 @@ static void unconfirm(void *id, void *job, void *unused)
     ((struct agent_job *)job)->confirmed = false;
 }
 
-static void list_attempt(void *serial, void *attempt, void *list)
+static void list_attempt(void *serial, void *value, void *list)
 {
-    WIRE_LIST_ADD(list, Attempt, &((const struct agent_attempt *)attempt)->task.attempt);
+    const struct agent_attempt *attempt = value;
+    msg_Attempt id = attempt->task.attempt;
+    msg_Result result;
+
+    if (attempt->result && WIRE_DECODE(bytes_of(attempt->result), Result, &result))
+        id.run_s = result.run_s - result.resumed_s;
+    else if (attempt->cell)
+        id.run_s = agent_cell_run_s(attempt->cell);
+    WIRE_LIST_ADD(list, Attempt, &id);
 }
 
 void agent_attempts_list(struct agent_worker *worker, GString *out_list)

@@ -40,7 +40,7 @@ static int64_t run_ns_of(const struct agent_cell *cell)
 }
 
 /* Of its running attempt. */
-static float run_s_of(const struct agent_cell *cell)
+float agent_cell_run_s(const struct agent_cell *cell)
 {
     return (float)(run_ns_of(cell) - cell->start_run_ns) / NS_PER_S;
 }
@@ -172,7 +172,7 @@ static struct agent_saving *saving_of(const struct agent_cell *cell)
 
 static void ask_to_save(struct agent_cell *cell)
 {
-    agent_saving_want(saving_of(cell), run_s_of(cell));
+    agent_saving_want(saving_of(cell), agent_cell_run_s(cell));
     if (cell->job->brief.spec.saves.signal)
         wire_link_send(cell->link, WIRE_MESSAGE(save, 0));
 }
@@ -237,11 +237,12 @@ static void mind_clock(struct agent_cell *cell)
 
     if (!attempt || cell->end)
         return;
-    if (cell->limits.time_s > 0 && resumed_s_of(attempt) + run_s_of(cell) > cell->limits.time_s)
+    if (cell->limits.time_s > 0 && resumed_s_of(attempt) + agent_cell_run_s(cell) > cell->limits.time_s)
         stop(cell, AGENT_OVER_TIME);
     else if (cell->grace_mono_ns && base_mono_ns() > cell->grace_mono_ns)
         stop(cell, AGENT_NO_VERDICT);
-    else if (!cell->grace_mono_ns && attempt->saving && agent_saving_is_due(attempt->saving, run_s_of(cell)))
+    else if (!cell->grace_mono_ns && attempt->saving &&
+             agent_saving_is_due(attempt->saving, agent_cell_run_s(cell)))
         ask_to_save(cell);
 }
 
@@ -286,7 +287,7 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list)
                            true,
                            {job->spec.kind, job->spec.words},
                            cell->cores,
-                           run_s_of(cell),
+                           agent_cell_run_s(cell),
                            cell->frozen || worker->frozen_mono_ns};
         WIRE_LIST_ADD(out_list, Guest, &guest);
     }
@@ -309,7 +310,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
 
     /* Time frozen is not run time. The worker's clock knows freezes, but is too coarse for a batch. */
     if (result.run_s > BATCH_S)
-        result.run_s = MIN(result.run_s, MAX(run_s_of(cell), BATCH_S));
+        result.run_s = MIN(result.run_s, MAX(agent_cell_run_s(cell), BATCH_S));
     attempt->job->last_run_s = result.run_s;
     result.resumed_s = resumed_s_of(attempt);
     result.alone_s += result.alone_s > 0 ? result.resumed_s : 0;
@@ -379,7 +380,7 @@ static void take_snapshot(struct agent_cell *cell, const msg_Snapshot *part)
     uint64_t max_bytes =
         MIN(files_bytes + cell->output_bytes + 2 * WIRE_BATCH_BYTES, WIRE_CHECKPOINT_MAX_BYTES);
 
-    if (agent_saving_take_part(saving_of(cell), part, run_s_of(cell), max_bytes) < 0)
+    if (agent_saving_take_part(saving_of(cell), part, agent_cell_run_s(cell), max_bytes) < 0)
         stop(cell, AGENT_OVER_DISK);
 }
 

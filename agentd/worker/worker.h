@@ -215,6 +215,9 @@ struct agent_cell *agent_cell_find(const struct agent_attempt *attempt);
  * for which idle cells make room. */
 void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt);
 
+/* Of its running attempt, freezes apart. */
+float agent_cell_run_s(const struct agent_cell *cell);
+
 /* Destroys the cell with whatever runs in it; its attempts wait again. */
 void agent_cell_close(struct agent_cell *cell);
 void agent_cells_close_job(struct agent_worker *worker, const struct agent_job *job);

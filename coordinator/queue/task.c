@@ -180,7 +180,8 @@ struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt
         take_hold(task, agent, attempt->serial);
     else
         return NULL;
-    coord_plan_event(agent->pool, &(struct sc_event){SC_TASK_HELD, agent->slot, .task = task->slot});
+    coord_plan_event(agent->pool, &(struct sc_event){SC_TASK_HELD, agent->slot, .task = task->slot,
+                                                     .run_s = attempt->run_s});
     return task;
 }
 

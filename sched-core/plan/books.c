@@ -95,7 +95,7 @@ static void start_queued(struct sc_planner *planner, struct agent *agent)
         attempt->recalled = false;
         attempt->is_running = true;
         attempt->clock_s = agent->clock_s + fmax(attempt->fetch_s - (planner->now_s - attempt->start_s), 0);
-        attempt->start_s = planner->now_s;
+        attempt->start_s = planner->now_s - attempt->ran_s;
         agent->n_running++;
         agent->running_cores += cores;
         agent->first_queued = attempt->after;
@@ -184,7 +184,7 @@ float sc_attempt_done_s(const struct sc_planner *planner, const struct attempt *
 {
     double ran_s =
         attempt->is_running ? clock_of(planner, &planner->agents[attempt->agent]) - attempt->clock_s : 0;
-    return attempt->saved_s + attempt->speed * (float)fmax(ran_s, 0);
+    return attempt->saved_s + attempt->speed * (attempt->ran_s + (float)fmax(ran_s, 0));
 }
 
 float sc_task_done_s(const struct sc_planner *planner, const struct task *task)
@@ -248,7 +248,7 @@ static void count_task(struct sc_planner *planner, struct task *task, int sign)
         job->ready_learned_s = job->ready_stated_s = job->ready_saved_s = 0;
 }
 
-void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t slot)
+void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t slot, float ran_s)
 {
     struct attempt *held = sc_attempt_find(task, slot), *attempt = sc_attempt_find(task, SC_NONE);
 
@@ -270,7 +270,8 @@ void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t sl
                                 .before = agent->last,
                                 .after = SC_NONE,
                                 .speed = fit.speed,
-                                .fetch_s = fit.fetch_s,
+                                .fetch_s = ran_s > 0 ? 0 : fit.fetch_s,
+                                .ran_s = ran_s > 0 && ran_s < 1e9F ? ran_s : 0,
                                 .saved_s = task->is.saved_s,
                                 .run_s = job->n_timed ? cost_s / fit.speed + SHORTEST_S : INFINITY,
                                 .start_s = planner->now_s};
@@ -421,7 +422,7 @@ void sc_planner_apply(struct sc_planner *planner, const struct sc_event *event)
         add_task(planner, &planner->tasks[event->task], event);
         break;
     case SC_TASK_HELD:
-        sc_attempt_begin(planner, &planner->tasks[event->task], event->agent);
+        sc_attempt_begin(planner, &planner->tasks[event->task], event->agent, event->run_s);
         sc_job_of(planner, &planner->tasks[event->task])->has_adopted |=
             planner->tasks[event->task].n_attempts > 1;
         break;

@@ -111,6 +111,7 @@ struct attempt {
     uint32_t before, after;
     float speed, fetch_s, saved_s;
     float run_s;   /* expected, or infinite */
+    float ran_s;   /* before the planner heard of it */
     uint32_t lane; /* while laying out */
     bool is_running, recalled, stopped;
     double clock_s, start_s; /* its agent's clock and the planner's, when it began to run */
@@ -215,7 +216,7 @@ static inline void sc_order(struct sc_planner *planner, enum sc_action_kind kind
 
 /* ---- books.c */
 
-void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t agent);
+void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t agent, float ran_s);
 
 void sc_attempt_cancel(struct sc_planner *planner, struct task *task, uint32_t agent);
 

@@ -207,21 +207,23 @@ static void give_up_on_frozen(struct sc_planner *planner, const struct job *job)
 }
 
 /* An agent that was given up for lost can come back with its attempt. If the task must not run twice at once,
- * the attempts that were started in its stead go. */
+ * only the attempt that has got furthest goes on. */
 static void cancel_stand_ins(struct sc_planner *planner, const struct job *job)
 {
     SC_FOR_TASKS (task, planner, job->held) {
-        const struct attempt *latest = NULL, *end = task->attempts + SC_MAX_ATTEMPTS;
+        const struct attempt *furthest = NULL, *end = task->attempts + SC_MAX_ATTEMPTS;
         bool may_copy = job->is.copying == SC_COPY_SEALED;
 
         for (const struct attempt *attempt = task->attempts; attempt < end; attempt++) {
             if (attempt->agent == SC_NONE)
                 continue;
             may_copy &= !planner->agents[attempt->agent].is.is_open;
-            latest = !latest || attempt->start_s > latest->start_s ? attempt : latest;
+            furthest = !furthest || sc_attempt_done_s(planner, attempt) > sc_attempt_done_s(planner, furthest)
+                           ? attempt
+                           : furthest;
         }
         for (const struct attempt *attempt = task->attempts; !may_copy && attempt < end; attempt++)
-            if (attempt->agent != SC_NONE && attempt != latest)
+            if (attempt->agent != SC_NONE && attempt != furthest)
                 sc_order(planner, SC_CANCEL, sc_task_slot(planner, task), attempt->agent);
     }
 }
@@ -286,7 +288,7 @@ bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action)
     struct task *task = &planner->tasks[out_action->task];
     if (out_action->kind == SC_ASSIGN) {
         sc_room_release(planner, sc_job_of(planner, task));
-        sc_attempt_begin(planner, task, out_action->agent);
+        sc_attempt_begin(planner, task, out_action->agent, 0);
     } else if (out_action->kind == SC_CANCEL) {
         sc_attempt_cancel(planner, task, out_action->agent);
     } else if (out_action->kind == SC_EVICT) {

@@ -133,7 +133,7 @@ struct sc_event {
         struct sc_user user_is;
         struct sc_job job_is;
         struct sc_task task_is; /* SC_TASK_READY also takes `job` */
-        float run_s;            /* SC_TASK_GONE: how long it ran, freezes apart, or 0 */
+        float run_s;            /* SC_TASK_HELD, SC_TASK_GONE: how long it ran, freezes apart, or 0 */
     };
 };
 

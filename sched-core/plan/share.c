@@ -29,7 +29,7 @@ static void decay(const struct sc_planner *planner, struct user *user)
 
 static double mean_gain(float ran_s, float life_s)
 {
-    return ran_s < life_s / 1000 ? ran_s / life_s : 1 - exp(-ran_s / life_s);
+    return ran_s < life_s / 1000 ? ran_s / life_s : 1 - expf(-ran_s / life_s);
 }
 
 void sc_share_charge(struct sc_planner *planner, struct user *user, uint32_t cores, float ran_s)

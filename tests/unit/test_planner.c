@@ -310,7 +310,7 @@ static void a_task_that_may_not_be_copied_is_moved(void **state)
     }
 }
 
-static void a_lost_attempt_that_comes_back_replaces_its_stand_in_unless_both_may_run(void **state)
+static void a_lost_attempt_that_comes_back_replaces_its_stand_in(void **state)
 {
     struct fixture *fixture = *state;
 
@@ -322,10 +322,24 @@ static void a_lost_attempt_that_comes_back_replaces_its_stand_in_unless_both_may
     set_agent(fixture, 1, machine(2, 2, 1));
     for (uint32_t task = 0; task < 2; task++) {
         fixture->tasks[task].holders |= 2;
-        tell(fixture, (struct sc_event){SC_TASK_HELD, 1, .task = task});
+        tell(fixture, (struct sc_event){SC_TASK_HELD, 1, .task = task, .run_s = 50});
     }
     plan(fixture);
-    assert_true(fixture->tasks[0].holders == 3 && fixture->tasks[1].holders == 2);
+    assert_true((fixture->tasks[0].holders & 2) && fixture->tasks[1].holders == 2);
+}
+
+static void an_attempt_found_nearly_done_after_a_restart_is_left_alone(void **state)
+{
+    struct fixture *fixture = *state;
+
+    set_agent(fixture, 0, machine(1, 1, 1));
+    set_agent(fixture, 1, machine(1, 1, 3));
+    add_tasks(fixture, 0, 1, 8 * HOUR);
+    fixture->tasks[0].holders = 1;
+    tell(fixture, (struct sc_event){SC_TASK_HELD, 0, .run_s = 7 * HOUR});
+    plan(fixture);
+    assert_int_equal(fixture->tasks[0].holders, 1);
+    assert_float_equal(sc_planner_prospect(fixture->planner, 0, NULL).left_s, HOUR, 200);
 }
 
 static void a_task_that_runs_in_place_stays(void **state)
@@ -475,7 +489,8 @@ int main(void)
         CASE(a_frozen_task_is_copied_and_the_loser_cancelled),
         CASE(a_freeze_counts_even_if_a_later_forecast_shows_none),
         CASE(a_task_that_may_not_be_copied_is_moved),
-        CASE(a_lost_attempt_that_comes_back_replaces_its_stand_in_unless_both_may_run),
+        CASE(a_lost_attempt_that_comes_back_replaces_its_stand_in),
+        CASE(an_attempt_found_nearly_done_after_a_restart_is_left_alone),
         CASE(a_task_that_runs_in_place_stays),
         CASE(equal_machines_make_no_copies_whatever_the_costs_turn_out_to_be),
         CASE(a_guest_frozen_for_hours_is_given_up_on),
