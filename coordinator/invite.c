@@ -1,19 +1,16 @@
 #include "coordinator/invite.h"
 
 #include <getopt.h>
-#include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
-#include "base/auto.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "coordinator/ask.h"
 #include "coordinator/pool.h"
 #include "wire/format/ticket.h"
 #include "wire/net/socket.h"
 
-/* A script may ask right after starting the coordinator, when a killed one's socket can still answer. */
-#define CONNECT_TRIES 150
-#define CONNECT_PAUSE_US 20000
 #define NAME_MAX_LENGTH 48
 
 static const char help[] =
@@ -48,46 +45,6 @@ static msg_Role role_named(const char *name)
             return role;
     base_die(BASE_EXIT_USAGE,
              "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
-}
-
-static int ask_once(const char *path, const msg_Invite *invite, msg_Ticket *out_ticket)
-{
-    g_autofree char *why = NULL;
-    g_autoptr(GString) storage = g_string_new(NULL);
-    AUTO_CLOSE int fd = wire_connect(path, &why);
-    msg_Message reply = {.which_body = msg_Message_invite_tag, .invite = *invite};
-
-    if (fd < 0)
-        return fd;
-    if (wire_frame_write(fd, WIRE_MESSAGE(hello, WIRE_VERSION, msg_ROLE_ADMIN)) < 0 ||
-        wire_frame_write(fd, &reply) < 0 || wire_frame_read(fd, storage, &reply) < 0)
-        return -ECONNRESET;
-    if (reply.which_body == msg_Message_refusal_tag)
-        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(reply.refusal.reason));
-    if (wire_frame_read(fd, storage, &reply) < 0 || reply.which_body != msg_Message_ticket_tag)
-        return -ECONNRESET;
-    *out_ticket = reply.ticket;
-    return 0;
-}
-
-static msg_Ticket ask(const char *state, const msg_Invite *invite)
-{
-    g_autofree char *relative = g_build_filename(state, BASE_SOCKET_NAME, NULL);
-    g_autofree char *path = g_canonicalize_filename(relative, NULL);
-    msg_Ticket ticket = {0};
-    int error;
-
-    signal(SIGPIPE, SIG_IGN);
-    for (int try = 0; (error = ask_once(path, invite, &ticket)) < 0; try++) {
-        if (try == CONNECT_TRIES || error == -EACCES)
-            base_die(
-                BASE_EXIT_UNREACHABLE,
-                "no coordinator answers at %s: %s.\nStart `fallow-coordinator` first, as the same user and "
-                "with the same --state.",
-                path, g_strerror(-error));
-        g_usleep(CONNECT_PAUSE_US);
-    }
-    return ticket;
 }
 
 static void set_address(msg_Ticket *ticket, const char *address)
@@ -144,7 +101,7 @@ int coord_invite_main(int argc, char **argv)
     if (invite.for_user[0] && invite.role != msg_ROLE_AGENT)
         base_die(BASE_EXIT_USAGE, "--for makes a personal agent.\nTo name a user, use --name.");
 
-    msg_Ticket ticket = ask(state, &invite);
+    msg_Ticket ticket = coord_ask(state, &(msg_Message){msg_Message_invite_tag, .invite = invite})->ticket;
     if (given.address[0])
         memcpy(ticket.address, given.address, sizeof ticket.address);
     g_autofree char *token = wire_ticket_format(&ticket);

@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "coordinator/admin.h"
 #include "coordinator/embedded.h"
 #include "coordinator/invite.h"
 #include "coordinator/peers/match.h"
@@ -25,6 +26,7 @@
 static const char help[] =
     "Usage: fallow-coordinator [--state DIR] [--listen HOST:PORT]\n"
     "       fallow-coordinator invite agent|user|admin [OPTION...]\n"
+    "       fallow-coordinator credentials | revoke NAME|ID | quota USER SIZE\n"
     "Run a pool: keep its jobs and results, and hand tasks to its agents.\n"
     "\n"
     "  --state DIR         where the key, the queue and files are kept\n"
@@ -158,6 +160,7 @@ static void open_state(struct coord_pool *pool, const char *state)
     pool->disk_lane = wire_lane_new(pool->loop, "disk");
     pool->store_lane = wire_lane_new(pool->loop, "store");
     wire_lane_group(pool->store_lane, coord_store_begin, coord_store_commit, &pool->store);
+    coord_quota_init(pool);
 }
 
 int main(int argc, char **argv)
@@ -166,6 +169,8 @@ int main(int argc, char **argv)
 
     if (argc > 1 && strcmp(argv[1], "invite") == 0)
         return coord_invite_main(argc - 1, argv + 1);
+    if (argc > 1 && coord_admin_has_command(argv[1]))
+        return coord_admin_main(argc - 1, argv + 1);
 
     struct options options = parse_options(argc, argv);
     g_autofree char *state =

@@ -28,6 +28,7 @@ struct coord_pool {
     struct wire_lane *store_lane, *hash_lane, *disk_lane;
     size_t store_backlog_bytes;
     struct wire_timer expiry;
+    struct wire_timer quota_review;
 
     GQueue strangers, members; /* of coord_peer */
     bool has_paused_peers;

@@ -12,5 +12,6 @@ add_executable(fallow
   pool/client.c pool/desk.c pool/embedded.c
   submit/elf.c submit/needs.c submit/programs.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
+target_sources(fallow PRIVATE commands/logout.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow)

@@ -75,6 +75,8 @@ static struct wait wait_of(const msg_Plan *plan)
         [msg_WAIT_MATCH] = {"match",
                             DISP_NO_MATCH "; compare --cores, --mem and --disk with `fallow agents`"},
         [msg_WAIT_OWNERS] = {"owners", DISP_NO_DESKTOP "; it goes on by itself when an owner leaves one"},
+        [msg_WAIT_QUOTA] = {"quota",
+                            DISP_NO_STORAGE "; collect results with `fallow wait`, or see `fallow share`"},
         [msg_WAIT_LIMIT] = {"limit", "its -j allows no more tasks at once"},
         [msg_WAIT_OWN_TASKS] = {"own_tasks", "its own tasks fill every core that it can use"},
         [msg_WAIT_OWN_JOBS] =
@@ -88,7 +90,7 @@ static struct wait wait_of(const msg_Plan *plan)
                                        "lose less; see `fallow plan`"},
     };
 
-    return (size_t)plan->wait < G_N_ELEMENTS(waits)
+    return (size_t)plan->wait < G_N_ELEMENTS(waits) && waits[plan->wait].name
                ? waits[plan->wait]
                : (struct wait){"unknown", "this version cannot tell why"};
 }

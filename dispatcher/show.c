@@ -121,6 +121,8 @@ const char *disp_obstacle(const msg_Plan *plan)
         return NULL;
     if (plan->agents == 0)
         return plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT;
+    if (plan->wait == msg_WAIT_QUOTA)
+        return DISP_NO_STORAGE;
     return plan->cores == 0 ? DISP_NO_DESKTOP : NULL;
 }
 

@@ -9,6 +9,7 @@
 #define DISP_TROUBLE "some files could not land where their tasks put them"
 #define DISP_NO_AGENT "no agent is connected"
 #define DISP_NO_MATCH "no connected machine suits it"
+#define DISP_NO_STORAGE "your storage quota on the pool is full"
 #define DISP_NO_DESKTOP "no desktop is free"
 
 const char *disp_state_name(msg_JobState state);

@@ -127,6 +127,18 @@ void coord_agent_disconnect(struct coord_agent *agent)
     wire_timer_start(agent->pool->loop, &agent->lease, LEASE_MS);
 }
 
+void coord_agent_expel(struct coord_agent *agent, const char *reason)
+{
+    /* First, so that a result whose output is cut off is not held for it. */
+    g_hash_table_remove(agent->pool->agents, GUINT_TO_POINTER(agent->who.id));
+    if (agent->peer)
+        coord_peer_refuse(agent->peer, msg_FAULT_ACCESS, "%s", reason);
+    wire_timer_stop(&agent->lease);
+    expire(agent);
+    wire_timer_stop(&agent->memory);
+    forget(agent);
+}
+
 static struct coord_agent *add_agent(struct coord_pool *pool, const struct coord_member *who)
 {
     struct coord_agent *agent = g_new(struct coord_agent, 1);

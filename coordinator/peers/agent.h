@@ -24,6 +24,8 @@ struct coord_agent {
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
 int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
 void coord_agent_disconnect(struct coord_agent *agent);
+/* Ends its connection, gives its tasks to others and forgets it, all with no wait for its return. */
+void coord_agent_expel(struct coord_agent *agent, const char *reason);
 bool coord_agent_knows_job(const struct coord_agent *agent, uint64_t job);
 
 /* These send nothing to an agent that is away: its next Registration sets things right. */

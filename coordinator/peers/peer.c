@@ -44,6 +44,16 @@ void coord_peer_send(struct coord_peer *peer, const msg_Message *message)
         wire_link_send(peer->link, message);
 }
 
+void coord_peer_finish(struct coord_peer *peer)
+{
+    struct wire_link *link = peer->link;
+
+    if (!link)
+        return;
+    depart(peer);
+    wire_link_finish(link);
+}
+
 int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *format, ...)
 {
     struct wire_link *link = peer->link;
@@ -57,8 +67,7 @@ int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *form
     if (fault != msg_FAULT_REQUEST)
         base_log("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
     wire_link_send(link, WIRE_MESSAGE(refusal, fault, bytes_of_text(reason)));
-    depart(peer);
-    wire_link_finish(link);
+    coord_peer_finish(peer);
     return 0;
 }
 
@@ -181,6 +190,8 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_query_answer(peer, message);
     case msg_Message_quote_tag:
         return coord_quote_answer(peer, message);
+    case msg_Message_access_change_tag:
+        return coord_access_change(peer, message);
     case msg_Message_invite_tag:
         return peer->local ? coord_request(peer, message, store_invitation, send_ticket) : -EBADMSG;
     default:

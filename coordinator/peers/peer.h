@@ -44,6 +44,9 @@ void coord_peer_release(struct coord_peer *peer);
 /* Does nothing if the connection has ended. */
 void coord_peer_send(struct coord_peer *peer, const msg_Message *message);
 
+/* Ends the connection, once what has been sent has left. */
+void coord_peer_finish(struct coord_peer *peer);
+
 /* Tells the peer why, and ends the connection. Returns 0, for a message handler to return. */
 int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *format, ...) G_GNUC_PRINTF(3, 4);
 
@@ -107,6 +110,8 @@ int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec);
 int coord_submission_start(struct coord_peer *peer, const msg_Message *message);
 int coord_submission_continue(struct coord_peer *peer, const msg_Message *message);
 void coord_submission_end(struct coord_peer *peer);
+
+int coord_access_change(struct coord_peer *peer, const msg_Message *message);
 
 int coord_delivery_attach(struct coord_peer *peer, const msg_Message *message);
 int coord_delivery_pull(struct coord_peer *peer, const msg_Pull *pull);

@@ -7,9 +7,11 @@
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/store/quotas.h"
 
 #define FILES_PER_ROUND 2048
 #define LISTS_MAX_BYTES (4 * GIB)
+#define ROOM_RETRY_MS 200
 
 struct coord_submission {
     uint32_t n_axes;
@@ -25,6 +27,8 @@ struct coord_submission {
     uint64_t tasks; /* of that Grow */
     uint64_t file_cursor;
     unsigned n_fetching;
+    bool has_room; /* for that Grow, in its user's quota; no file is fetched before */
+    struct wire_timer retry;
 };
 
 struct page {
@@ -36,6 +40,8 @@ struct round {
     struct coord_request request;
     uint64_t file_cursor, tasks;
     bool grow, last;
+    uint64_t delivered;
+    enum coord_room room;
 };
 
 static bool is_list_of_text(struct bytes list)
@@ -116,6 +122,14 @@ static void end_round(struct coord_peer *peer)
     start_round(peer);
 }
 
+static void repeat_round(void *context)
+{
+    struct coord_peer *peer = context;
+
+    peer->submission->needs_round = true;
+    end_round(peer);
+}
+
 static void on_file(struct coord_peer *peer, void *unused, int error)
 {
     if (error == -ENODATA || error == -EBADMSG)
@@ -134,9 +148,17 @@ static void run_round(struct coord_request *request, struct coord_store *store)
 {
     struct round *round = (struct round *)request;
 
+    if (round->room != COORD_ROOM_ENOUGH) {
+        coord_store_set_delivered(store, request->job, round->delivered, false);
+        round->room = coord_store_open_intake(store, request->job, round->file_cursor, &request->why);
+    }
+    if (round->room != COORD_ROOM_ENOUGH)
+        return;
     coord_store_get_missing(store, request->job, &round->file_cursor, FILES_PER_ROUND, request->out);
-    if (request->out->len == 0 && round->grow)
+    if (request->out->len == 0 && round->grow) {
         coord_store_grow_job(store, request->job, round->tasks, round->last);
+        coord_store_close_intake(store, request->job);
+    }
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
     if (request->status.state == msg_JOB_CANCELLED)
         g_string_truncate(request->out, 0);
@@ -151,6 +173,13 @@ static void on_round(struct coord_request *request)
 
     if (!submission)
         return;
+    submission->has_room = round->room == COORD_ROOM_ENOUGH;
+    if (!submission->has_room) {
+        submission->retry = (struct wire_timer){repeat_round, peer};
+        wire_timer_start(peer->pool->loop, &submission->retry,
+                         round->room == COORD_ROOM_COMING ? 0 : ROOM_RETRY_MS);
+        return;
+    }
     submission->file_cursor = round->file_cursor;
     for (msg_Blob blob; WIRE_LIST_NEXT(&missing, Blob, &blob); submission->n_fetching++)
         coord_transfer_fetch(peer, peer->job, &blob, on_file, NULL);
@@ -159,7 +188,7 @@ static void on_round(struct coord_request *request)
         return;
     }
     if (round->grow) {
-        submission->grow_waits = false;
+        submission->grow_waits = submission->has_room = false;
         coord_peer_send(peer, WIRE_MESSAGE(accepted, peer->job, request->status.tasks, !request->status.open,
                                            request->status.created_unix_s));
     }
@@ -180,6 +209,8 @@ static void start_round(struct coord_peer *peer)
     round->grow = submission->grow_waits;
     round->tasks = submission->tasks;
     round->last = submission->closed;
+    round->delivered = peer->cursor;
+    round->room = submission->has_room ? COORD_ROOM_ENOUGH : COORD_ROOM_NONE;
     coord_request_submit(&round->request, run_round, on_round);
 }
 
@@ -236,10 +267,7 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
     if (items.size)
         return -EBADMSG;
 
-    coord_request(peer, message, store_inputs, NULL);
-    peer->submission->needs_round = true;
-    start_round(peer);
-    return 0;
+    return coord_request(peer, message, store_inputs, NULL);
 }
 
 static int grow(struct coord_peer *peer, bool last)
@@ -297,6 +325,8 @@ void coord_submission_end(struct coord_peer *peer)
 {
     g_autofree struct coord_submission *submission = g_steal_pointer(&peer->submission);
 
+    if (submission)
+        wire_timer_stop(&submission->retry);
     if (submission && (!submission->closed || submission->grow_waits))
         coord_request(peer, NULL, store_abandonment, NULL);
 }

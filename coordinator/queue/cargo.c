@@ -2,6 +2,7 @@
  * is taken to keep what it was sent for, and a restart of the coordinator forgets it all. */
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
+#include "wire/files/hash.h"
 
 /* Of each agent; past this, what it has is learned anew. */
 #define MAX_KEYS 4096
@@ -10,6 +11,19 @@
 /* Until the agent has measured its link. */
 #define GIGABIT_BYTES_PER_S 1e8F
 
+/* Hashed, or a user could choose a blob with the key of another's file, and read off a quote who has it. */
+static uint64_t key_of(const msg_Blob *blob, uint32_t user)
+{
+    uint8_t text[WIRE_HASH_BYTES + sizeof user], hash[WIRE_HASH_BYTES];
+    uint64_t key;
+
+    memcpy(text, blob->hash, WIRE_HASH_BYTES);
+    memcpy(text + WIRE_HASH_BYTES, &user, sizeof user);
+    wire_hash_bytes(bytes_at(text, sizeof text), hash);
+    memcpy(&key, hash, sizeof key);
+    return key;
+}
+
 struct coord_cargo coord_cargo_of(struct bytes inputs, uint32_t user)
 {
     struct coord_cargo cargo = {0};
@@ -17,9 +31,7 @@ struct coord_cargo coord_cargo_of(struct bytes inputs, uint32_t user)
 
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);) {
         float size = (float)input.blob.size;
-        uint64_t key;
-        memcpy(&key, input.blob.hash, sizeof key);
-        key ^= user;
+        uint64_t key = size > cargo.sizes[COORD_CARGO_FILES - 1] ? key_of(&input.blob, user) : 0;
         cargo.all_bytes += (double)input.blob.size;
         for (int i = 0; i < COORD_CARGO_FILES; i++) {
             if (size > cargo.sizes[i]) {

@@ -25,6 +25,7 @@ static void on_arrived(struct coord_peer *peer, void *context, int error)
         base_log("job %lu, task %lu: cannot keep a checkpoint from %s: %s", checkpoint->attempt.job,
                  checkpoint->attempt.task + 1, peer->who.name, wire_fetch_explain(error));
     }
+    coord_quota_review(peer->pool);
     peer->n_checkpoints--;
     send_receipt(peer, checkpoint);
 }

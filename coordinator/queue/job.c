@@ -166,6 +166,7 @@ void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
     else
         coord_plan_job(job, SC_JOB_SET);
     coord_delivery_wake(pool, status->id);
+    coord_quota_review(pool);
 }
 
 static void recover_job(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)

@@ -99,6 +99,11 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
     };
     double unshown_s = job->costs.mean_stated_s * (double)status->tasks - job->costs.shown_stated_s;
 
+    is.is_held |= job->pace == COORD_PACE_STOPPED;
+    if (job->pace != COORD_PACE_FREE) {
+        is.max_running = 1;
+        is.in_order = true;
+    }
     is.unshown_cost_s = is.n_unshown && unshown_s > 0 ? (float)(unshown_s / (double)is.n_unshown) : 0;
     coord_plan_event(job->pool, &(struct sc_event){kind, .job = job->slot, .job_is = is});
 }

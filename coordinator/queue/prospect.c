@@ -10,7 +10,7 @@
 /* A finish time is worked out again only after this many times what that took. */
 #define REST_FACTOR 50
 
-_Static_assert((int)SC_WAIT_BETTER == _msg_Wait_MAX && (int)SC_BAR_PLANNED == _msg_BarKind_MAX,
+_Static_assert((int)SC_WAIT_BETTER == msg_WAIT_BETTER && (int)SC_BAR_PLANNED == _msg_BarKind_MAX,
                "the protocol numbers these as the planner does");
 
 struct quote {
@@ -36,6 +36,8 @@ static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *st
     plan.agents = standing.agents;
     plan.cores = standing.free_cores;
     plan.wait = (msg_Wait)standing.wait;
+    if (job->pace != COORD_PACE_FREE && standing.agents && standing.wait != SC_WAIT_NOTHING)
+        plan.wait = msg_WAIT_QUOTA;
     plan.frozen = standing.frozen;
     plan.copies = standing.copies;
     return plan;

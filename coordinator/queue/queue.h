@@ -38,6 +38,13 @@ struct coord_cargo {
     double all_bytes;
 };
 
+/* What its user's storage quota lets a job do. */
+enum coord_pace {
+    COORD_PACE_FREE,
+    COORD_PACE_SINGLE, /* full, but it has nothing to collect, so stopping it might be for good */
+    COORD_PACE_STOPPED,
+};
+
 struct coord_job {
     struct coord_pool *pool;
     msg_JobStatus status; /* counts only */
@@ -46,6 +53,7 @@ struct coord_job {
     GString *encoded_spec;
     GString *inputs; /* that every task needs */
     struct coord_cargo cargo;
+    enum coord_pace pace;
 
     GHashTable *tasks; /* the window, by number */
     uint32_t n_ready;
@@ -147,6 +155,13 @@ int coord_quote_answer(struct coord_peer *peer, const msg_Message *message);
 void coord_share_init(struct coord_pool *pool);
 void coord_share_note_use(struct coord_pool *pool, uint32_t user);
 int coord_share_answer(struct coord_peer *peer, const msg_Message *message);
+
+/* ---- quota.c */
+
+void coord_quota_init(struct coord_pool *pool);
+
+/* Something has been stored, or a quota has changed: soon sets the pace of every job. */
+void coord_quota_review(struct coord_pool *pool);
 
 /* ---- cargo.c */
 

@@ -51,8 +51,21 @@ char *coord_store_incoming_path(const struct coord_store *store)
 
 void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
 {
-    SQL_RUN(store->sql, "INSERT OR IGNORE INTO job_file SELECT id, user, ?, ? FROM job WHERE id = ?",
+    SQL_RUN(store->sql,
+            "INSERT INTO job_file (job, user, hash, size) SELECT id, user, ?, ? FROM job WHERE id = ? "
+            "ON CONFLICT DO UPDATE SET uses = uses + 1",
             SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(job));
+}
+
+void coord_store_unuse_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
+{
+    uint64_t user = user_of(store, job);
+
+    SQL_RUN(store->sql, "UPDATE job_file SET uses = uses - 1 WHERE user = ? AND hash = ? AND job = ?",
+            SQL_INT(user), SQL_HASH(blob->hash), SQL_INT(job));
+    if (SQL_RUN(store->sql, "DELETE FROM job_file WHERE user = ? AND hash = ? AND job = ? AND uses = 0",
+                SQL_INT(user), SQL_HASH(blob->hash), SQL_INT(job)))
+        coord_store_drop_file(store, user, blob->hash);
 }
 
 void coord_store_get_missing(struct coord_store *store, uint64_t job, uint64_t *cursor, uint32_t max_count,

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "coordinator/store/store.h"
+#include "coordinator/store/quotas.h"
 #include "wire/files/hash.h"
 
 #define INVITATION_LIFE_S (7 * 86400)
@@ -38,8 +38,8 @@ void coord_store_invite(struct coord_store *store, const msg_Invite *invite, str
 
     SQL_RUN(store->sql, "DELETE FROM invitation WHERE expires_unix_s < ?",
             SQL_REAL(base_unix_s() - INVITATION_LIFE_S));
-    SQL_RUN(store->sql, "INSERT INTO invitation VALUES (?, ?, ?, nullif(?, 0), ?, ?)", SQL_DIGEST(digest),
-            SQL_INT(invite->role), SQL_TEXT(invite->name),
+    SQL_RUN(store->sql, "INSERT INTO invitation VALUES (NULL, ?, 0, ?, ?, nullif(?, 0), ?, ?)",
+            SQL_DIGEST(digest), SQL_INT(invite->role), SQL_TEXT(invite->name),
             SQL_INT(*user_name ? user_named(store, user_name) : 0), SQL_INT(invite->uses),
             SQL_REAL(base_unix_s() + INVITATION_LIFE_S));
 }
@@ -67,8 +67,8 @@ static bool find_member(struct coord_store *store, struct digest credential, str
 static bool name_is_taken(struct coord_store *store, msg_Role role, const char *name)
 {
     if (role == msg_ROLE_AGENT)
-        return SQL_NUMBER(store->sql, "SELECT 1 FROM member WHERE role = ? AND name = ?", SQL_INT(role),
-                          SQL_TEXT(name));
+        return SQL_NUMBER(store->sql, "SELECT 1 FROM member WHERE role = ? AND name = ? AND NOT revoked",
+                          SQL_INT(role), SQL_TEXT(name));
     return SQL_NUMBER(store->sql, "SELECT 1 FROM user WHERE name = ?", SQL_TEXT(name));
 }
 
@@ -96,12 +96,15 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
 {
     struct digest invitation = digest_of(hello->invitation);
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql, "SELECT 0, user, role, name, uses_left, expires_unix_s FROM invitation WHERE hash = ?",
+        store->sql,
+        "SELECT 0, user, role, name, uses_left, expires_unix_s, revoked FROM invitation WHERE hash = ?",
         SQL_DIGEST(invitation));
     const char *problem = NULL;
 
     if (!read_member(row, out_member) || out_member->role != hello->role)
         problem = "is not one of this pool's";
+    else if (base_sql_uint(row, 6))
+        problem = "has been revoked";
     else if (base_sql_uint(row, 4) == 0)
         problem = "has been used already";
     else if (sqlite3_column_double(row, 5) < base_unix_s())
@@ -122,6 +125,8 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
     struct digest credential = digest_of(hello->credential);
     struct coord_member member = {0};
 
+    if (SQL_NUMBER(store->sql, "SELECT revoked FROM member WHERE hash = ?", SQL_DIGEST(credential)))
+        return base_fail(out_why, -EACCES, "%s", coord_revoked_text(hello->role));
     if (find_member(store, credential, &member) && member.role == hello->role) {
         *out_member = member;
         return 0;
@@ -141,6 +146,11 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
         member.user = user_named(store, member.name);
     }
     add_member(store, credential, &member);
+
+    struct digest invitation = digest_of(hello->invitation);
+    SQL_RUN(store->sql,
+            "UPDATE member SET invitation = (SELECT id FROM invitation WHERE hash = ?) WHERE id = ?",
+            SQL_DIGEST(invitation), SQL_INT(member.id));
     *out_member = member;
     return 0;
 }
@@ -155,6 +165,7 @@ void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
         return;
     *out_member = (struct coord_member){.role = msg_ROLE_ADMIN, .user = user_named(store, g_get_user_name())};
     g_strlcpy(out_member->name, g_get_user_name(), sizeof out_member->name);
+    coord_store_set_quota(store, out_member->name, WIRE_NO_QUOTA);
     if (hello->role == msg_ROLE_AGENT) {
         out_member->role = msg_ROLE_AGENT;
         choose_name(store, out_member, hello->name);
@@ -174,7 +185,8 @@ void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_
 void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *visit, void *context)
 {
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql, "SELECT id, user, role, name, facts FROM member WHERE role = ? AND facts NOT NULL",
+        store->sql,
+        "SELECT id, user, role, name, facts FROM member WHERE role = ? AND facts NOT NULL AND NOT revoked",
         SQL_INT(msg_ROLE_AGENT));
     msg_Facts facts;
 
@@ -188,7 +200,7 @@ void coord_store_list_agents(struct coord_store *store, const struct coord_membe
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
         store->sql,
         "SELECT id, user, role, name, facts FROM member WHERE role = ? AND (user IS NULL OR user = ? OR ?) "
-        "ORDER BY name",
+        "AND NOT revoked ORDER BY name",
         SQL_INT(msg_ROLE_AGENT), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
 
     for (struct coord_member member; read_member(row, &member);) {

@@ -2,13 +2,15 @@
 #include "base/clock.h"
 #include "coordinator/store/store.h"
 
-#define COLUMNS "id, name, weight, usage_cores, usage_unix_s"
+#define COLUMNS "id, name, weight, usage_cores, usage_unix_s, stored_bytes, quota_bytes"
 
 static msg_Share share_of(sqlite3_stmt *row)
 {
     msg_Share share = {.id = (uint32_t)base_sql_uint(row, 0),
                        .weight = (float)sqlite3_column_double(row, 2),
-                       .usage_cores = (float)sqlite3_column_double(row, 3)};
+                       .usage_cores = (float)sqlite3_column_double(row, 3),
+                       .stored_bytes = base_sql_uint(row, 5),
+                       .quota_bytes = base_sql_uint(row, 6)};
 
     g_strlcpy(share.user, base_sql_text(row, 1), sizeof share.user);
     return share;

@@ -1,5 +1,6 @@
 #include "coordinator/store/store.h"
 
+#include "coordinator/store/quotas.h"
 #include "wire/net/tls.h"
 
 /* job.state holds a JobState, member.role a Role; blobs named after a message hold it encoded. */
@@ -7,12 +8,15 @@ static const char *const migrations[] = {
     "CREATE TABLE pool (id INTEGER NOT NULL, secret BLOB NOT NULL, epoch INTEGER NOT NULL);"
 
     "CREATE TABLE user (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,"
+    "  stored_bytes INTEGER NOT NULL DEFAULT 0, quota_bytes INTEGER NOT NULL DEFAULT (50 << 30),"
     "  weight REAL NOT NULL DEFAULT 1, usage_cores REAL NOT NULL DEFAULT 0, usage_unix_s REAL NOT NULL "
     "DEFAULT 0);"
-    "CREATE TABLE invitation (hash BLOB PRIMARY KEY, role INTEGER NOT NULL, name TEXT NOT NULL,"
+    "CREATE TABLE invitation (id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE,"
+    "  revoked INTEGER NOT NULL, role INTEGER NOT NULL, name TEXT NOT NULL,"
     "  user INTEGER REFERENCES user, uses_left INTEGER NOT NULL, expires_unix_s REAL NOT NULL);"
     "CREATE TABLE member (id INTEGER PRIMARY KEY AUTOINCREMENT, hash BLOB NOT NULL UNIQUE,"
     "  role INTEGER NOT NULL, name TEXT NOT NULL, user INTEGER REFERENCES user,"
+    "  invitation INTEGER, revoked INTEGER NOT NULL DEFAULT 0,"
     "  joined_unix_s REAL NOT NULL DEFAULT (unixepoch()), facts BLOB);"
 
     "CREATE TABLE job (id INTEGER PRIMARY KEY AUTOINCREMENT, user INTEGER NOT NULL REFERENCES user,"
@@ -21,6 +25,7 @@ static const char *const migrations[] = {
     "  troubled INTEGER NOT NULL DEFAULT 0,"
     "  tasks INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0,"
     "  cursor INTEGER NOT NULL DEFAULT 0, created_unix_s REAL NOT NULL, finished_unix_s REAL,"
+    "  shed INTEGER NOT NULL DEFAULT 0," /* results before this place have given up their output */
     "  collected_unix_s REAL);"
     "CREATE INDEX job_by_user ON job (user);"
     "CREATE TABLE job_spec (job INTEGER PRIMARY KEY REFERENCES job ON DELETE CASCADE, spec BLOB NOT NULL);"
@@ -46,8 +51,8 @@ static const char *const migrations[] = {
     "CREATE TABLE file (user INTEGER NOT NULL REFERENCES user, hash BLOB NOT NULL, size INTEGER NOT NULL,"
     "  content BLOB, PRIMARY KEY (user, hash));"
     "CREATE TABLE job_file (job INTEGER NOT NULL, user INTEGER NOT NULL, hash BLOB NOT NULL,"
-    "  size INTEGER NOT NULL, PRIMARY KEY (user, hash, job));"
-    "CREATE INDEX job_file_by_job ON job_file (job);"
+    "  size INTEGER NOT NULL, uses INTEGER NOT NULL DEFAULT 1, PRIMARY KEY (user, hash, job));"
+    "CREATE INDEX job_file_by_job ON job_file (job);" COORD_QUOTA_SCHEMA
 
     "CREATE TABLE checkpoint (job INTEGER NOT NULL, task INTEGER NOT NULL, user INTEGER NOT NULL,"
     "  hash BLOB NOT NULL, size INTEGER NOT NULL, saved_s REAL NOT NULL, PRIMARY KEY (job, task));"

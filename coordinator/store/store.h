@@ -58,6 +58,21 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
 /* Appends an AgentOffer for each agent that `who` may use, as last seen. */
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list);
 
+/* ---- credentials.c */
+
+/* Appends a Credential for each member, and for each token that still works. */
+void coord_store_list_credentials(struct coord_store *store, GString *out_list);
+
+/* Revokes what `target` names, as docs/admins.md tells, and appends a Credential for each. Returns the
+ * user's id if it names a user, 0 if something else, or a negative errno with the reason. */
+int coord_store_revoke(struct coord_store *store, const char *target, GString *out_list, char **out_why);
+
+/* What the holder of a revoked credential is told. */
+const char *coord_revoked_text(msg_Role role);
+
+/* Revokes the one credential, and appends it. */
+void coord_store_log_out(struct coord_store *store, uint32_t member, GString *out_list);
+
 /* ---- shares.c */
 
 /* Appends a Share, with its id, name and weight, for each user that `who` may see. */
@@ -167,6 +182,9 @@ void coord_store_set_program(struct coord_store *store, uint32_t user, uint64_t 
 
 /* Notes that a job uses a file, whether or not it has arrived. */
 void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob);
+
+/* Undoes one such note; after the last, the job lets go of the file. */
+void coord_store_unuse_file(struct coord_store *store, uint64_t job, const msg_Blob *blob);
 
 /* Appends a Blob for up to `max_count` files that the job uses and its user lacks. *cursor starts at 0. */
 void coord_store_get_missing(struct coord_store *store, uint64_t job, uint64_t *cursor, uint32_t max_count,

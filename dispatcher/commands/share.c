@@ -26,22 +26,29 @@ static void print_json(struct bytes shares)
 
     for (msg_Share share; WIRE_LIST_NEXT(&shares, Share, &share);)
         json_array_append_new(
-            list, json_pack("{so so so sI}", "user", disp_json_text(bytes_of_text(share.user)), "weight",
-                            disp_json_share(share.weight), "usage_cores", disp_json_share(share.usage_cores),
-                            "running", (json_int_t)share.running));
+            list, json_pack("{so so so sI sI so}", "user", disp_json_text(bytes_of_text(share.user)),
+                            "weight", disp_json_share(share.weight), "usage_cores",
+                            disp_json_share(share.usage_cores), "running", (json_int_t)share.running,
+                            "stored_bytes", (json_int_t)share.stored_bytes, "quota_bytes",
+                            share.quota_bytes < WIRE_NO_QUOTA ? json_integer((json_int_t)share.quota_bytes)
+                                                              : json_null()));
     disp_json_print(list);
 }
 
 static void print_table(struct bytes shares)
 {
-    g_autoptr(GString) table = g_string_new("USER\tWEIGHT\tUSAGE\tRUNNING\n");
+    g_autoptr(GString) table = g_string_new("USER\tWEIGHT\tUSAGE\tRUNNING\tSTORED\tQUOTA\n");
 
     for (msg_Share share; WIRE_LIST_NEXT(&shares, Share, &share);) {
+        g_autofree char *stored = base_text_size(share.stored_bytes),
+                        *quota = base_text_size(share.quota_bytes);
         base_text_append_printable(table, bytes_of_text(share.user));
-        g_string_append_printf(table, "\t%g\t%.2f\t%u\n", share.weight, share.usage_cores, share.running);
+        g_string_append_printf(table, "\t%g\t%.2f\t%u\t%s\t%s\n", share.weight, share.usage_cores,
+                               share.running, stored, share.quota_bytes < WIRE_NO_QUOTA ? quota : "none");
     }
     disp_table_print(table);
-    puts("\nUSAGE is the mean number of cores held; a day's use counts half as much as the next.");
+    puts("\nUSAGE is the mean number of cores held; a day's use counts half as much as the next.\n"
+         "STORED includes delivered jobs, which give way when the quota is reached.");
 }
 
 static int run_share(const struct disp_command *command, int argc, char **argv)
@@ -74,7 +81,7 @@ const struct disp_command disp_share = {
     "show how the pool is shared, or set a user's weight",
     "Usage: fallow share [--json]\n"
     "       fallow share USER WEIGHT\n"
-    "Show your weight and recent usage; for an admin, everyone's. When users compete, cores go to\n"
+    "Show your weight, recent usage and storage; for an admin, everyone's. When users compete, cores go to\n"
     "those who have used least for their weight. An admin sets a weight, from 0.01 to 100 (default 1).\n"
     "\n"
     "Example:\n"

@@ -1,0 +1,191 @@
+#include "coordinator/admin.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <jansson.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "coordinator/ask.h"
+#include "wire/format/ticket.h"
+
+#define STATE_HELP "  --state DIR  the coordinator's state folder\n"
+#define ROW "%-12s  %-5s  %-*s  %-*s  %s\n"
+
+struct command {
+    const char *name;
+    int n_operands;
+    const char *operands, *help;
+};
+
+static const struct command commands[] = {
+    [msg_CHANGE_NOTHING] = {"credentials", 0, "[--json]",
+                            "List the pool's members, and the tokens that can still be used.\n"
+                            "\n" STATE_HELP "\n"
+                            "Example:\n"
+                            "  fallow-coordinator credentials --json\n"},
+    [msg_CHANGE_REVOKE] =
+        {"revoke", 1, "NAME|ID",
+         "Shut someone out at once, and void the tokens that could let them back in.\n"
+         "\n"
+         "  a user's name    all their credentials and personal agents; their unfinished jobs are cancelled\n"
+         "  an agent's name  that agent; its tasks run elsewhere\n"
+         "  member:N         one credential, such as a lost laptop's; its user's jobs go on\n"
+         "  token:N          one token; those who have joined with it stay\n"
+         "\n"
+         "Write user:NAME or agent:NAME if both have the name. `fallow-coordinator credentials` lists all.\n"
+         "\n" STATE_HELP "\n"
+         "Example:\n"
+         "  fallow-coordinator revoke ann\n"},
+    [msg_CHANGE_QUOTA] =
+        {"quota", 2, "USER SIZE",
+         "Set how much a user may keep on the coordinator (default 50G); `none` lifts the limit.\n"
+         "It covers inputs, values, results and checkpoints. `fallow share` shows its use.\n"
+         "\n" STATE_HELP "\n"
+         "Example:\n"
+         "  fallow-coordinator quota ann 200G\n"},
+};
+
+static const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+bool coord_admin_has_command(const char *name)
+{
+    return command_named(name);
+}
+
+static char *id_of(const msg_Credential *credential)
+{
+    return g_strdup_printf("%s:%u", credential->uses_left ? "token" : "member", credential->id);
+}
+
+static char *state_of(const msg_Credential *credential)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_unix_local((gint64)credential->unix_s);
+    g_autofree char *when = g_date_time_format(time, "%Y-%m-%d %H:%M");
+
+    if (credential->uses_left)
+        return g_strdup_printf("%u use%s left, until %s", credential->uses_left,
+                               base_plural(credential->uses_left), when);
+    return g_strdup_printf("joined %s%s", when, credential->connected ? ", connected" : "");
+}
+
+static void print_table(struct bytes list)
+{
+    int width = (int)strlen("NAME");
+    msg_Credential each;
+
+    for (struct bytes rest = list; WIRE_LIST_NEXT(&rest, Credential, &each);)
+        width = MAX(width, (int)MAX(strlen(each.name), strlen(each.user)));
+    printf(ROW, "ID", "ROLE", width, "NAME", width, "USER", "STATE");
+    while (WIRE_LIST_NEXT(&list, Credential, &each)) {
+        g_autofree char *id = id_of(&each), *state = state_of(&each);
+        printf(ROW, id, wire_role_name(each.role), width, *each.name ? each.name : "-", width,
+               *each.user ? each.user : "-", state);
+    }
+}
+
+static void print_json(struct bytes list)
+{
+    json_auto_t *array = json_array();
+
+    for (msg_Credential each; WIRE_LIST_NEXT(&list, Credential, &each);) {
+        g_autofree char *id = id_of(&each);
+        json_t *object = json_pack("{ss ss ss? ss? sI}", "id", id, "role", wire_role_name(each.role), "name",
+                                   *each.name ? each.name : NULL, "user", *each.user ? each.user : NULL,
+                                   each.uses_left ? "expires" : "joined", (json_int_t)each.unix_s);
+        json_object_set_new(object, each.uses_left ? "uses_left" : "connected",
+                            each.uses_left ? json_integer(each.uses_left) : json_boolean(each.connected));
+        json_array_append_new(array, object);
+    }
+    json_dumpf(array, stdout, JSON_INDENT(2));
+    putchar('\n');
+}
+
+static void print_revoked(const msg_Roster *roster)
+{
+    struct bytes list = roster->credentials;
+
+    if (list.size == 0)
+        puts("no credential or token was left to revoke");
+    for (msg_Credential each; WIRE_LIST_NEXT(&list, Credential, &each);) {
+        g_autofree char *id = id_of(&each);
+        printf("revoked %s (%s%s%s)\n", id, wire_role_name(each.role), *each.name ? " " : "", each.name);
+    }
+    if (roster->cancelled_jobs)
+        printf("cancelled %u job%s\n", roster->cancelled_jobs, base_plural(roster->cancelled_jobs));
+}
+
+static void print_quota(struct bytes shares)
+{
+    for (msg_Share share; WIRE_LIST_NEXT(&shares, Share, &share);) {
+        g_autofree char *stored = base_text_size(share.stored_bytes),
+                        *quota = base_text_size(share.quota_bytes);
+        printf("%s stores %s; quota: %s\n", share.user, stored,
+               share.quota_bytes < WIRE_NO_QUOTA ? quota : "none");
+    }
+}
+
+static uint64_t parse_quota(const char *text)
+{
+    uint64_t size_bytes = g_ascii_strcasecmp(text, "none") == 0 ? WIRE_NO_QUOTA : base_text_parse_size(text);
+
+    /* A bare "200" is far more likely a forgotten unit than a wish. */
+    if (size_bytes < MIB)
+        base_die(BASE_EXIT_USAGE, "a quota is a size of 1M or more, such as 200G, or \"none\"; not \"%s\".",
+                 text);
+    return size_bytes;
+}
+
+int coord_admin_main(int argc, char **argv)
+{
+    static const struct option options[] = {{"json", no_argument, NULL, 'j'},
+                                            {"state", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const struct command *command = command_named(argv[0]);
+    msg_Message *question = WIRE_MESSAGE(access_change, (msg_ChangeKind)(command - commands));
+    msg_AccessChange *change = &question->access_change;
+    g_autofree char *call = g_strconcat("fallow-coordinator ", command->name, NULL);
+    g_autofree char *default_state = base_path_daemon_state("coordinator");
+    const char *state = default_state;
+    bool json = false;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options + (change->kind != msg_CHANGE_NOTHING),
+                                           NULL)) != -1;) {
+        if (option == 's') {
+            state = optarg;
+        } else if (option == 'j') {
+            json = true;
+        } else if (option == 'h') {
+            printf("Usage: %s %s [--state DIR]\n%s", call, command->operands, command->help);
+            return BASE_EXIT_DONE;
+        } else {
+            base_die_of_option(option, argv, call);
+        }
+    }
+    if (argc - optind != command->n_operands)
+        base_die(BASE_EXIT_USAGE, "the call is `%s %s`.\nSee `%s --help`.", call, command->operands, call);
+    if (command->n_operands)
+        g_strlcpy(change->name, argv[optind], sizeof change->name);
+    if (change->kind == msg_CHANGE_QUOTA)
+        change->quota_bytes = parse_quota(argv[optind + 1]);
+
+    const msg_Message *answer = coord_ask(state, question);
+    if (change->kind == msg_CHANGE_QUOTA)
+        print_quota(answer->share_list.shares);
+    else if (change->kind == msg_CHANGE_REVOKE)
+        print_revoked(&answer->roster);
+    else
+        (json ? print_json : print_table)(answer->roster.credentials);
+    if (fflush(stdout) != 0 && errno != EPIPE)
+        base_die(BASE_EXIT_FAILED, "cannot write to stdout: %s.", g_strerror(errno));
+    return BASE_EXIT_DONE;
+}
