@@ -85,7 +85,8 @@ def test_only_an_admin_sets_weights_and_sees_everyones(pool):
     assert "only an admin" in ann.err("share", "ann", "9", status=2)
     assert 'no user "bob"' in boss.err("share", "bob", "2", status=2)
     assert re.search(r"^ann +2\.5 ", boss.out("share", "ann", "2.5"), re.MULTILINE)
-    assert ann.json("share") == [{"user": "ann", "weight": 2.5, "usage_cores": 0, "running": 0}]
+    assert ann.json("share") == [{"user": "ann", "weight": 2.5, "usage_cores": 0, "running": 0,
+                                 "stored_bytes": 0, "quota_bytes": 50 << 30}]
     assert {"ann", "boss"} <= {share["user"] for share in boss.json("share")}
 
 
