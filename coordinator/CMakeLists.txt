@@ -2,6 +2,7 @@ add_library(coord_store STATIC
   store/checkpoints.c store/files.c store/jobs.c store/members.c store/programs.c store/results.c
   store/shares.c store/store.c store/tasks.c)
 target_sources(coord_store PRIVATE store/credentials.c store/quotas.c)
+target_sources(coord_store PRIVATE store/control.c store/rows.c)
 target_link_libraries(coord_store PUBLIC base_sql wire)
 
 add_executable(fallow-coordinator
@@ -10,6 +11,7 @@ add_executable(fallow-coordinator
   peers/submission.c peers/transfer.c
   queue/cargo.c queue/checkpoint.c queue/cost.c queue/job.c queue/planning.c queue/program.c queue/prospect.c
   queue/result.c queue/share.c queue/task.c)
+target_sources(fallow-coordinator PRIVATE peers/inspection.c peers/reopening.c queue/control.c)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core)
 target_sources(fallow-coordinator PRIVATE admin.c ask.c peers/access.c queue/quota.c)
 target_link_libraries(fallow-coordinator PRIVATE PkgConfig::JANSSON)

@@ -33,6 +33,7 @@ struct coord_pool {
     GQueue strangers, members; /* of coord_peer */
     bool has_paused_peers;
     struct wire_timer progress;
+    GQueue peeks; /* questions about running tasks that agents have yet to answer */
 
     struct sc_planner *planner;
     struct coord_slots agent_slots, job_slots, task_slots;

@@ -1,4 +1,5 @@
 add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
+target_sources(disp_deliver PRIVATE deliver/ledger.c)
 target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
 
 add_executable(fallow
@@ -13,5 +14,7 @@ add_executable(fallow
   submit/elf.c submit/needs.c submit/programs.c
   submit/command.c submit/feed.c submit/listing.c submit/names.c submit/ship.c submit/sources.c)
 target_sources(fallow PRIVATE commands/logout.c)
+target_sources(fallow PRIVATE
+  commands/control.c commands/logs.c commands/results.c commands/retry.c pool/visit.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow)

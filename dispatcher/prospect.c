@@ -33,6 +33,8 @@ static char *range_text(const msg_Plan *plan)
 
 char *disp_finish_text(const msg_Plan *plan)
 {
+    if (disp_restraint(&plan->status))
+        return g_strdup("unknown until its tasks may start");
     if (!(plan->left_s > 0))
         return g_strdup(plan->agents ? "unknown until a task has run, or --cost gives the costs"
                                      : "unknown until a machine that suits the job is connected");
@@ -90,6 +92,8 @@ static struct wait wait_of(const msg_Plan *plan)
                                        "lose less; see `fallow plan`"},
     };
 
+    if (disp_restraint(&plan->status))
+        return (struct wait){plan->status.held ? "release" : "job", disp_restraint(&plan->status)};
     return (size_t)plan->wait < G_N_ELEMENTS(waits) && waits[plan->wait].name
                ? waits[plan->wait]
                : (struct wait){"unknown", "this version cannot tell why"};
@@ -107,6 +111,8 @@ static void explain_ended(GString *line, const msg_JobStatus *status)
                                                              : "has failed");
     if (status->state == msg_JOB_FAILED)
         g_string_append_printf(line, "; `fallow status %lu` says how", status->id);
+    if (disp_restraint(status))
+        g_string_append_printf(line, ": %s", disp_restraint(status));
     if (disp_has_undelivered(status))
         g_string_append_printf(line, "; `fallow wait %lu` delivers its results", status->id);
 }
@@ -118,14 +124,14 @@ static void explain_under_way(GString *line, const msg_Plan *plan)
     if (status->running)
         g_string_append_printf(line, "is running %u task%s", status->running, base_plural(status->running));
     else
-        g_string_append(line, "is waiting");
+        g_string_append(line, status->held ? "is held" : "is waiting");
     if (plan->copies)
         g_string_append_printf(line, " and %u %s", plan->copies, plan->copies == 1 ? "copy" : "copies");
     if (plan->frozen)
         g_string_append_printf(line, ", %u frozen for %s", plan->frozen,
                                plan->frozen == 1 ? "an owner" : "owners");
     g_string_append_printf(line, ": %s",
-                           plan->wait == msg_WAIT_NOTHING && status->open
+                           plan->wait == msg_WAIT_NOTHING && status->open && !status->held
                                ? "it needs more lines on the stdin of its `fallow run`, or their end"
                                : wait_of(plan).text);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/pool/client.h"
+#include "dispatcher/pool/visit.h"
 #include "dispatcher/progress.h"
 #include "dispatcher/screen.h"
 #include "dispatcher/show.h"
@@ -149,8 +150,11 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
 
     session->job = accepted->job;
     session->accepted = session->attached = true;
-    if (!session->detach && !session->landing.record)
+    if (!session->detach && !session->landing.record) {
         start_delivering(session, session->folder, session->job, accepted->created_unix_s);
+        disp_ledger_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
+                         session->job, true);
+    }
     if (!accepted->last) {
         session->accepted_tasks = accepted->tasks;
         session->wants_more = true;
@@ -258,6 +262,8 @@ static void attach(struct session *session, const msg_JobStatus *status)
         if (status->collected)
             disp_screen_log("job %lu has been delivered already.", status->id);
         session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);
+        disp_ledger_open(&session->landing, &status->spec, session->client->welcome.pool, status->id,
+                         session->cursor == 0);
     }
     session->job = status->id;
     session->accepted = session->attached = true;
@@ -273,6 +279,9 @@ static void on_plan(struct session *session, const msg_Plan *plan)
         session->cancelling = false;
         pull(session);
     }
+    if (plan->status.awaiting == msg_AWAITING_SHIPMENT && plan->status.state < msg_JOB_DONE &&
+        !session->feed && !session->leave_status)
+        disp_hand_over("retry", session->job, session->landing.folder);
     session->finished_tasks = plan->status.done + plan->status.failed;
     feed_if_short(session);
     if (!session->leave_status)

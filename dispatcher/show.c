@@ -13,10 +13,36 @@
 #define EXIT_BY_SIGNAL 128
 #define SHOWN_VALUE_BYTES 200
 
-const char *disp_state_name(msg_JobState state)
+const char *disp_state_name(const msg_JobStatus *status)
 {
     static const char *const names[] = {"staging", "waiting", "running", "done", "failed", "cancelled"};
-    return (size_t)state < G_N_ELEMENTS(names) ? names[state] : "unknown";
+
+    if (status->held)
+        return "held";
+    return (size_t)status->state < G_N_ELEMENTS(names) ? names[status->state] : "unknown";
+}
+
+const char *disp_restraint(const msg_JobStatus *status)
+{
+    g_autofree char *text = NULL;
+
+    if (status->awaiting == msg_AWAITING_IN_VAIN)
+        text = g_strdup_printf(
+            "job %lu, which it waited for, did not succeed; `fallow retry %lu` starts it anyway",
+            status->after, status->id);
+    else if (status->state >= msg_JOB_DONE)
+        return NULL;
+    else if (status->held)
+        text = g_strdup_printf("no task starts until `fallow release %lu`", status->id);
+    else if (status->awaiting == msg_AWAITING_END)
+        text = g_strdup_printf("it starts after job %lu", status->after);
+    else if (status->awaiting == msg_AWAITING_DELIVERY)
+        text = g_strdup_printf("job %lu's files must come home first, with `fallow wait %lu`", status->after,
+                               status->after);
+    else if (status->awaiting == msg_AWAITING_SHIPMENT)
+        text = g_strdup_printf("job %lu's files are at home, and `fallow wait %lu` ships them", status->after,
+                               status->id);
+    return g_intern_string(text);
 }
 
 static void append_word(GString *out, struct bytes word)
@@ -117,6 +143,8 @@ char *disp_failure_text(const msg_Result *result)
 
 const char *disp_obstacle(const msg_Plan *plan)
 {
+    if (disp_restraint(&plan->status))
+        return disp_restraint(&plan->status);
     if (plan->status.state != msg_JOB_WAITING && plan->status.state != msg_JOB_RUNNING)
         return NULL;
     if (plan->agents == 0)
@@ -130,6 +158,8 @@ void disp_report_cancelled(const msg_JobStatus *status)
 {
     disp_screen_log("job %lu was cancelled, with %lu of %lu task%s finished.", status->id,
                     status->done + status->failed, status->tasks, base_plural(status->tasks));
+    if (disp_restraint(status))
+        disp_screen_log("%s.", disp_restraint(status));
     if (disp_has_undelivered(status))
         disp_screen_log("`fallow wait %lu` delivers what it has.", status->id);
 }

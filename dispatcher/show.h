@@ -12,7 +12,11 @@
 #define DISP_NO_STORAGE "your storage quota on the pool is full"
 #define DISP_NO_DESKTOP "no desktop is free"
 
-const char *disp_state_name(msg_JobState state);
+const char *disp_state_name(const msg_JobStatus *status);
+
+/* That the job is held, or what it needs of an earlier job, with the user's next step; NULL if neither. The
+ * phrase lasts as long as the process, and equal ones have one address. */
+const char *disp_restraint(const msg_JobStatus *status);
 
 /* A job's command as it could be typed. */
 char *disp_command_text(const msg_JobSpec *spec);
@@ -33,7 +37,8 @@ void disp_report_cancelled(const msg_JobStatus *status);
 
 static inline bool disp_has_undelivered(const msg_JobStatus *status)
 {
-    return !status->collected && status->done + status->failed > status->cursor;
+    /* The cursor of a job that was run again no longer counts its results. */
+    return !status->collected && status->done + status->failed > (status->first_serial ? 0 : status->cursor);
 }
 
 /* A new JSON string, with invalid UTF-8 replaced. */

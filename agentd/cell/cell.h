@@ -35,6 +35,9 @@ struct cell_output {
     GString *frames;        /* of finished tasks, which travel together at the end of their batch */
     struct bytes batch;     /* the tasks that have not started */
     struct cell_mark *mark; /* which keeps a copy of the streams, or NULL */
+    GString *tails[2];      /* of stdout and stderr */
+    bool is_tail_cut, is_tail_unsent, has_files;
+    int64_t tail_mono_ns; /* when the worker was last sent them */
 };
 
 /* A scratch folder that is emptied after each task. */
@@ -56,6 +59,7 @@ struct cell_stopwatch {
     unsigned cores, n_wanted; /* that the task may use, and that it wanted at the last look */
     int64_t start_mono_ns, look_mono_ns, due_mono_ns;
     double wanting_s, wanted_core_s, cpu_s;
+    uint64_t peak_bytes;
 };
 
 struct cell_runner {
@@ -150,6 +154,9 @@ void cell_output_say(struct cell_output *output, const char *format, ...) G_GNUC
 
 /* Hands back the rest of the batch, and sends all that has been held. */
 void cell_output_flush(struct cell_output *output);
+
+/* Sends the worker the ends of the streams, if they have changed and it is time. */
+void cell_output_share_tail(struct cell_output *output, int64_t start_mono_ns);
 
 /* Adds the TaskEnd with what is left, and starts afresh. */
 void cell_output_end(struct cell_output *output, msg_Result result, bool spent);

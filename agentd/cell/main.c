@@ -137,9 +137,12 @@ static int run_saving(struct launcher *launcher, const msg_Task *task, const cha
     launcher->runner.saver = &saver;
     for (bool again = error == 0; again; again = cell_saver_take_exit(&saver, out_result)) {
         float before_s = out_result->run_s, alone_before_s = wire_result_alone_s(out_result);
+        uint64_t peak_before_bytes = out_result->peak_memory_bytes;
         *out_result = run_command(launcher, task);
         out_result->alone_s = wire_result_alone_s(out_result) + alone_before_s;
         out_result->run_s += before_s;
+        out_result->start_unix_s -= before_s;
+        out_result->peak_memory_bytes = MAX(out_result->peak_memory_bytes, peak_before_bytes);
     }
     launcher->runner.saver = NULL;
     cell_saver_fini(&saver);
@@ -202,7 +205,8 @@ static void build(struct launcher *launcher, char **folders)
     if (plan->trust == AGENT_SHARED)
         cell_pulse_follow();
     close(AGENT_PULSE_FD);
-    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL)};
+    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL),
+                                            .tails = {g_string_new(NULL), g_string_new(NULL)}};
 }
 
 int main(int argc, char **argv)

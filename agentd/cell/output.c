@@ -2,13 +2,21 @@
 #include <unistd.h>
 
 #include "agentd/cell/cell.h"
+#include "base/clock.h"
 #include "base/log.h"
 
-static void keep_tail(GString *tail, struct bytes more)
+/* A shorter task sends no tail, and so pays nothing. */
+#define TAIL_PAUSE_NS (250 * NS_PER_MS)
+
+/* Returns whether anything was dropped. */
+static bool keep_tail(GString *tail, struct bytes more, size_t max_bytes)
 {
-    bytes_append(tail, bytes_after(more, more.size - MIN(more.size, WIRE_DETAIL_MAX_BYTES)));
-    if (tail->len > WIRE_DETAIL_MAX_BYTES)
-        g_string_erase(tail, 0, (gssize)(tail->len - WIRE_DETAIL_MAX_BYTES));
+    bool is_cut = tail->len + more.size > max_bytes;
+
+    bytes_append(tail, bytes_after(more, more.size - MIN(more.size, max_bytes)));
+    if (tail->len > max_bytes)
+        g_string_erase(tail, 0, (gssize)(tail->len - max_bytes));
+    return is_cut;
 }
 
 static void send_frames(struct cell_output *output)
@@ -26,10 +34,28 @@ void cell_output_flush(struct cell_output *output)
     send_frames(output);
 }
 
+void cell_output_share_tail(struct cell_output *output, int64_t start_mono_ns)
+{
+    if (!output->is_tail_unsent || base_mono_ns() < MAX(start_mono_ns, output->tail_mono_ns) + TAIL_PAUSE_NS)
+        return;
+    wire_frame_add(output->frames,
+                   WIRE_MESSAGE(tail, .out = bytes_of(output->tails[0]), .err = bytes_of(output->tails[1]),
+                                .is_cut = output->is_tail_cut));
+    send_frames(output);
+    output->is_tail_unsent = false;
+    output->tail_mono_ns = base_mono_ns();
+}
+
 void cell_output_add(struct cell_output *output, const msg_Piece *piece)
 {
     if (piece->kind == msg_PIECE_STDERR)
-        keep_tail(output->stderr_tail, piece->data);
+        keep_tail(output->stderr_tail, piece->data, WIRE_DETAIL_MAX_BYTES);
+    if (piece->kind <= msg_PIECE_STDERR) {
+        output->is_tail_cut |= keep_tail(output->tails[piece->kind], piece->data, WIRE_TAIL_MAX_BYTES);
+        output->is_tail_unsent = true;
+    } else {
+        output->has_files = true;
+    }
     if (output->mark)
         cell_mark_note_stream(output->mark, piece);
     WIRE_LIST_ADD(output->pieces, Piece, piece);
@@ -55,6 +81,7 @@ void cell_output_say(struct cell_output *output, const char *format, ...)
 void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
 {
     result.output = bytes_of(output->pieces);
+    result.has_files = output->has_files;
     if (wire_result_failed(&result) && result.detail.size == 0)
         result.detail = bytes_of(output->stderr_tail);
     wire_frame_add(output->frames, WIRE_MESSAGE(task_end, true, result, spent));
@@ -62,4 +89,7 @@ void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
         output->batch.size = 0;
     g_string_truncate(output->pieces, 0);
     g_string_truncate(output->stderr_tail, 0);
+    g_string_truncate(output->tails[0], 0);
+    g_string_truncate(output->tails[1], 0);
+    output->is_tail_cut = output->is_tail_unsent = output->has_files = false;
 }

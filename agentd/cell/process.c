@@ -239,6 +239,7 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         bool holds_up = output->batch.size || output->frames->len;
         if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
+        cell_output_share_tail(output, run->watch.start_mono_ns);
         int patience_ms = holds_up                                               ? BATCH_PATIENCE_MS
                           : run->pid && cell_lower_autogroup() && !runner->saver ? INT_MAX
                                                                                  : LOOK_MS;

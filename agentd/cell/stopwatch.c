@@ -51,6 +51,7 @@ void cell_stopwatch_add_usage(struct cell_stopwatch *watch, const struct rusage 
 {
     watch->cpu_s += (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) +
                     (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1e6;
+    watch->peak_bytes = MAX(watch->peak_bytes, (uint64_t)usage->ru_maxrss * KIB);
 }
 
 void cell_stopwatch_stop(struct cell_stopwatch *watch, msg_Result *result)
@@ -59,6 +60,8 @@ void cell_stopwatch_stop(struct cell_stopwatch *watch, msg_Result *result)
 
     double run_s = (double)(watch->look_mono_ns - watch->start_mono_ns) / NS_PER_S;
     result->run_s = (float)run_s;
+    result->start_unix_s = base_unix_s() - run_s;
+    result->peak_memory_bytes = watch->peak_bytes;
     if (watch->wanting_s > 0)
         result->alone_s =
             (float)(run_s - watch->wanting_s + watch->cpu_s * watch->wanting_s / watch->wanted_core_s);

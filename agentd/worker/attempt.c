@@ -28,6 +28,7 @@ static void free_attempt(void *memory)
     g_clear_pointer(&attempt->spool, agent_spool_free);
     g_clear_pointer(&attempt->saving, agent_saving_free);
     buffer_free(attempt->result);
+    buffer_free(attempt->tail);
     agent_worker_pump(attempt->worker);
 }
 
@@ -158,6 +159,25 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
         agent_worker_rest(worker, msg_REASON_FAULT);
     agent_attempt_finish(attempt,
                          (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
+}
+
+int agent_attempt_keep_tail(struct agent_attempt *attempt, const msg_Tail *tail)
+{
+    if (MAX(tail->out.size, tail->err.size) > WIRE_TAIL_MAX_BYTES)
+        return -EBADMSG;
+    attempt->tail = attempt->tail ? g_string_truncate(attempt->tail, 0) : g_string_new(NULL);
+    wire_encode(attempt->tail, &msg_Tail_msg, tail);
+    return 0;
+}
+
+void agent_attempts_tell_tail(const struct agent_worker *worker, const msg_Attempt *id)
+{
+    const struct agent_attempt *attempt = find_attempt(worker, id);
+    msg_Tail tail = {0};
+
+    if (attempt && attempt->tail)
+        WIRE_DECODE(bytes_of(attempt->tail), Tail, &tail);
+    wire_link_send(worker->uplink.link, WIRE_MESSAGE(tail, true, *id, tail.out, tail.err, tail.is_cut));
 }
 
 /* ---- Arriving */

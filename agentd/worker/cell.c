@@ -20,7 +20,8 @@ struct agent_cell {
     uint32_t cores;
     struct agent_limits limits;
     enum agent_verdict verdict;
-    int64_t start_run_ns;                 /* of the running attempt, by run_ns_of() */
+    int64_t start_run_ns; /* of the running attempt, by run_ns_of() */
+    int64_t start_mono_ns;
     int64_t frozen_ns, frozen_run_ns;     /* in its own freezes that have ended; when this one began */
     uint64_t streams_bytes, output_bytes; /* that it has sent */
     GString *lent;                        /* the hashes of its large inputs */
@@ -43,6 +44,17 @@ static int64_t run_ns_of(const struct agent_cell *cell)
 float agent_cell_run_s(const struct agent_cell *cell)
 {
     return (float)(run_ns_of(cell) - cell->start_run_ns) / NS_PER_S;
+}
+
+/* Of its running attempt, in whole milliseconds: the two clocks are not read at one instant. */
+static float frozen_s_of(const struct agent_cell *cell)
+{
+    if (!cell->frozen && !cell->frozen_ns && !cell->worker->frozen_mono_ns && !cell->worker->frozen_ns)
+        return 0;
+
+    int64_t frozen_ms =
+        (base_mono_ns() - cell->start_mono_ns - (run_ns_of(cell) - cell->start_run_ns)) / NS_PER_MS;
+    return (float)MAX(frozen_ms, 0) / 1000;
 }
 
 /* What its checkpoint stands for, at this machine's speed. */
@@ -158,8 +170,12 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
     else if (attempt && evicted)
         agent_attempt_leave(attempt);
     else if (attempt)
-        agent_attempt_finish(attempt,
-                             (msg_Result){.outcome = msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
+        agent_attempt_finish(
+            attempt, (msg_Result){.outcome = msg_OUTCOME_STOPPED,
+                                  .run_s = agent_cell_run_s(cell),
+                                  .detail = bytes_of_text(reason),
+                                  .start_unix_s = base_unix_s() - base_seconds_since(cell->start_mono_ns),
+                                  .frozen_s = frozen_s_of(cell)});
     agent_cell_close(cell);
 }
 
@@ -298,6 +314,7 @@ void agent_cells_list(const struct agent_worker *worker, GString *out_list)
 static void start_clock(struct agent_cell *cell)
 {
     cell->start_run_ns = run_ns_of(cell);
+    cell->start_mono_ns = base_mono_ns();
     cell->streams_bytes = cell->output_bytes = 0;
 }
 
@@ -312,6 +329,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     if (result.run_s > BATCH_S)
         result.run_s = MIN(result.run_s, MAX(agent_cell_run_s(cell), BATCH_S));
     attempt->job->last_run_s = result.run_s;
+    result.frozen_s = frozen_s_of(cell);
     result.resumed_s = resumed_s_of(attempt);
     result.alone_s += result.alone_s > 0 ? result.resumed_s : 0;
     result.run_s += result.resumed_s;
@@ -404,6 +422,8 @@ static int on_message(void *context, const msg_Message *message)
     } else if (message->which_body == msg_Message_save_tag) {
         if (cell->grace_mono_ns)
             stop(cell, AGENT_NO_VERDICT);
+    } else if (message->which_body == msg_Message_tail_tag) {
+        return agent_attempt_keep_tail(attempt, &message->tail);
     } else if (is_output) {
         spool(cell, attempt, message->output.pieces);
     } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {

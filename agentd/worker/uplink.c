@@ -119,6 +119,9 @@ static int on_message(void *context, const msg_Message *message)
     case msg_Message_checkpoint_tag:
         agent_attempts_take_receipt(worker, &message->checkpoint);
         return 0;
+    case msg_Message_tail_tag:
+        agent_attempts_tell_tail(worker, &message->tail.attempt);
+        return 0;
     case msg_Message_want_tag:
         return wire_server_take(worker->uplink.server, &message->want);
     case msg_Message_chunk_tag:

@@ -53,6 +53,7 @@ struct agent_attempt {
     struct agent_spool *spool;   /* if its output is large */
     struct agent_saving *saving; /* while running or leaving, if its job has checkpoints */
     GString *result;             /* encoded, once finished */
+    GString *tail;               /* the latest Tail of its launcher, encoded, or NULL */
     msg_Task task;               /* points into `encoded` */
     uint8_t encoded[];
 };
@@ -182,6 +183,10 @@ int agent_attempts_take(struct agent_worker *worker, struct bytes tasks);
 void agent_attempts_release(struct agent_worker *worker, const msg_Release *release);
 
 void agent_attempts_take_receipt(struct agent_worker *worker, const msg_Checkpoint *receipt);
+
+/* Keeps a launcher's Tail, and answers the coordinator's. */
+int agent_attempt_keep_tail(struct agent_attempt *attempt, const msg_Tail *tail);
+void agent_attempts_tell_tail(const struct agent_worker *worker, const msg_Attempt *id);
 
 /* Whether any could still send a checkpoint. */
 bool agent_attempts_are_saving(const struct agent_worker *worker);

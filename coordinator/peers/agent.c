@@ -173,7 +173,7 @@ static void read_held_tasks(struct coord_request *request, struct coord_store *s
             continue;
         if (status.id != attempt.job)
             coord_store_get_status(store, attempt.job, COORD_COMMAND, storage, &status);
-        if (status.state == msg_JOB_RUNNING)
+        if (status.state == msg_JOB_RUNNING && attempt.serial >= status.first_serial)
             coord_store_get_tasks(store, attempt.job, status.spec.axes, &attempt.task, attempt.task + 1, 1,
                                   request->out);
     }
@@ -283,6 +283,8 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return coord_result_take_all(peer->agent, message->result_batch.results);
     if (message->which_body == msg_Message_checkpoint_tag)
         return coord_checkpoint_take(peer->agent, &message->checkpoint);
+    if (message->which_body == msg_Message_tail_tag)
+        return coord_inspection_take_tail(peer->agent, &message->tail);
     if (message->which_body == msg_Message_forecast_tag)
         return take_forecast(peer->agent, message);
     if (message->which_body != msg_Message_outlook_tag)

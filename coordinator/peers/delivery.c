@@ -51,6 +51,8 @@ static void on_results(struct coord_request *request)
     const struct pull *pull = (const struct pull *)request;
     struct coord_peer *peer = request->peer;
 
+    if (pull->status.collected)
+        coord_control_review_waiters(request->pool, request->job);
     if (pull->stop || pull->status.collected) {
         coord_peer_send(peer, WIRE_MESSAGE(farewell, true, pull->status));
     } else if (request->out->len) {

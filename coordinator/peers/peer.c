@@ -186,6 +186,12 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_submission_continue(peer, message);
     case msg_Message_pull_tag:
         return coord_delivery_pull(peer, &message->pull);
+    case msg_Message_rows_tag:
+        return coord_inspection_rows(peer, message);
+    case msg_Message_tail_tag:
+        return coord_inspection_ask_tail(peer, &message->tail);
+    case msg_Message_reopen_tag:
+        return coord_reopening_start(peer);
     case msg_Message_query_tag:
         return coord_query_answer(peer, message);
     case msg_Message_quote_tag:

@@ -112,6 +112,13 @@ int coord_submission_continue(struct coord_peer *peer, const msg_Message *messag
 void coord_submission_end(struct coord_peer *peer);
 
 int coord_access_change(struct coord_peer *peer, const msg_Message *message);
+/* Lets the peer send inputs and a Grow for its job, which has its tasks already. */
+void coord_submission_resume(struct coord_peer *peer, uint64_t tasks);
+int coord_reopening_start(struct coord_peer *peer);
+
+int coord_inspection_rows(struct coord_peer *peer, const msg_Message *message);
+int coord_inspection_ask_tail(struct coord_peer *peer, const msg_Tail *question);
+int coord_inspection_take_tail(const struct coord_agent *agent, const msg_Tail *tail);
 
 int coord_delivery_attach(struct coord_peer *peer, const msg_Message *message);
 int coord_delivery_pull(struct coord_peer *peer, const msg_Pull *pull);

@@ -81,6 +81,10 @@ int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
         /* What has finished by now is kept. */
         coord_result_commit_all(peer->pool);
         return coord_request(peer, message, get_status, send_plan);
+    case msg_QUERY_HOLD:
+    case msg_QUERY_RELEASE:
+    case msg_QUERY_REMOVE:
+        return coord_control_answer(peer, message);
     case msg_QUERY_STATUS:
         return coord_request(peer, message, get_status, send_plan);
     case msg_QUERY_PLAN:

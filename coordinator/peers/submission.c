@@ -16,6 +16,7 @@
 struct coord_submission {
     uint32_t n_axes;
     uint64_t counts[WIRE_MAX_AXES];
+    uint64_t kept_tasks; /* of a reopened job, which takes no values */
     size_t longest_bytes[WIRE_MAX_AXES];
     uint64_t lists_bytes; /* of all its values and inputs */
     double stated_s;      /* the sum of the costs that its values state, */
@@ -61,6 +62,8 @@ static bool is_valid_spec(const msg_JobSpec *spec)
 {
     struct bytes folder = spec->folder;
 
+    if (MAX(spec->results_folder.size, spec->joblog.size) > PATH_MAX)
+        return false;
     if (spec->has_saves && !are_valid_saves(&spec->saves))
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
@@ -73,6 +76,9 @@ static bool is_valid_spec(const msg_JobSpec *spec)
 static void store_job(struct coord_request *request, struct coord_store *store)
 {
     coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
+    if (request->message.session.spec.waits)
+        request->why = coord_store_set_earlier(store, request->job, request->who.user,
+                                               request->message.session.spec.after);
 }
 
 int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec)
@@ -110,6 +116,12 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
     peer->submission->n_axes = spec->axes;
     coord_job_add(pool, peer->who.user, spec, &(msg_JobStatus){.id = peer->job, .open = true});
     return coord_request(peer, message, store_job, NULL);
+}
+
+void coord_submission_resume(struct coord_peer *peer, uint64_t tasks)
+{
+    peer->submission = g_new0(struct coord_submission, 1);
+    peer->submission->kept_tasks = tasks;
 }
 
 /* ---- Rounds */
@@ -219,7 +231,8 @@ static void start_round(struct coord_peer *peer)
 static void store_values(struct coord_request *request, struct coord_store *store)
 {
     const struct page *page = (const struct page *)request;
-    coord_store_add_values(store, request->job, &request->message.values, page->first, page->count);
+    if (coord_request_find_job(request, request->job, true))
+        coord_store_add_values(store, request->job, &request->message.values, page->first, page->count);
 }
 
 static int add_values(struct coord_peer *peer, const msg_Message *message)
@@ -252,7 +265,8 @@ static int add_values(struct coord_peer *peer, const msg_Message *message)
 
 static void store_inputs(struct coord_request *request, struct coord_store *store)
 {
-    coord_store_add_inputs(store, request->job, request->message.inputs.items);
+    if (coord_request_find_job(request, request->job, true))
+        coord_store_add_inputs(store, request->job, request->message.inputs.items);
 }
 
 static int add_inputs(struct coord_peer *peer, const msg_Message *message)
@@ -273,7 +287,7 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
 static int grow(struct coord_peer *peer, bool last)
 {
     struct coord_submission *submission = peer->submission;
-    uint64_t tasks = 1;
+    uint64_t tasks = MAX(submission->kept_tasks, 1);
     size_t payload_bytes = 0;
 
     for (uint32_t axis = 0; axis < submission->n_axes; axis++) {

@@ -78,6 +78,8 @@ static void fill_window(struct coord_job *job)
     struct coord_pool *pool = job->pool;
     uint32_t window = CLAMP(ALL_WINDOWS / coord_slots_used(&pool->job_slots), WINDOW_MIN, WINDOW_MAX);
 
+    if (job->status.state == msg_JOB_STAGING || job->status.awaiting)
+        return;
     /* Half of the slots stay free for loads under way and for what agents report. */
     if (job->loading || job->next_task >= job->status.tasks || job->n_ready > window / 2 ||
         job->ready_bytes > WINDOW_MAX_BYTES || coord_slots_used(&pool->task_slots) > COORD_MAX_TASKS / 2)
@@ -153,9 +155,11 @@ void coord_job_remove(struct coord_job *job)
 void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
 {
     struct coord_job *job = coord_job_find(pool, status->id);
-    if (!job)
+    /* A status can have been read before the job was reopened. */
+    if (!job || status->first_serial < job->status.first_serial)
         return;
 
+    bool starts_waiting = status->awaiting && !job->status.awaiting;
     uint64_t cursor = MAX(job->status.cursor, status->cursor);
     job->status = *status;
     job->status.cursor = cursor;
@@ -167,6 +171,10 @@ void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
         coord_plan_job(job, SC_JOB_SET);
     coord_delivery_wake(pool, status->id);
     coord_quota_review(pool);
+    if (starts_waiting)
+        coord_control_review_waiters(pool, status->after);
+    if (coord_state_is_final(status->state))
+        coord_control_review_waiters(pool, status->id);
 }
 
 static void recover_job(void *context, uint32_t user, const msg_JobSpec *spec, const msg_JobStatus *status)
@@ -184,6 +192,7 @@ static void end_recovery(void *context)
 {
     struct coord_pool *pool = context;
     pool->last_recovering_job = 0;
+    coord_control_review_waiters(pool, 0);
     coord_job_fill_windows(pool);
 }
 

@@ -93,7 +93,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
         .limit_s = spec->shape.time_s,
         .n_unshown = MIN(status->tasks - MIN(n_shown, status->tasks),
                          status->tasks - MIN(job->next_task, status->tasks)),
-        .is_held = !status->id,
+        .is_held = !status->id || status->held || status->awaiting,
         /* Reordering gains nothing one at a time, and would hold back a long job's ordered output. */
         .in_order = spec->max_running == 1 || (spec->keep_order && job->next_task < status->tasks),
     };

@@ -48,7 +48,7 @@ static msg_Plan plan_of(struct coord_job *job, const msg_JobStatus *status, stru
     msg_Plan plan = standing_of(job, status);
     int64_t start_mono_ns = base_mono_ns();
 
-    if (!job)
+    if (!job || status->held || status->awaiting)
         return plan;
     if (chart || start_mono_ns >= job->prospect_mono_ns) {
         job->prospect = sc_planner_prospect(coord_planner(job->pool), job->slot, chart);

@@ -121,6 +121,14 @@ unsigned coord_job_count_of(const struct coord_pool *pool, uint32_t user);
 /* Takes over a committed status; a job that has ended is stopped everywhere and freed. */
 void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status);
 
+/* ---- control.c */
+
+/* QUERY_HOLD, QUERY_RELEASE and QUERY_REMOVE. */
+int coord_control_answer(struct coord_peer *peer, const msg_Message *message);
+
+/* Has the jobs that wait for `earlier`, or with 0 for any job, look at it again. */
+void coord_control_review_waiters(struct coord_pool *pool, uint64_t earlier);
+
 /* ---- planning.c */
 
 void coord_plan_init(struct coord_pool *pool);

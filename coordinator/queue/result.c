@@ -94,6 +94,8 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
     result.attempt.proof = 0;
     result.payload =
         bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
+    if (job->spec.results_folder.size || job->spec.joblog.size)
+        result.payload = task->task.payload;
     WIRE_LIST_ADD(job->results, Result, &result);
     g_array_append_val(job->receipts, receipt);
 

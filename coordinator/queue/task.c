@@ -27,6 +27,9 @@ bool coord_attempt_is_genuine(const struct coord_pool *pool, uint32_t agent_id, 
 struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Attempt *attempt)
 {
     const struct coord_job *job = coord_job_find(pool, attempt->job);
+
+    if (job && attempt->serial && attempt->serial < job->status.first_serial)
+        return NULL;
     return job ? g_hash_table_lookup(job->tasks, GSIZE_TO_POINTER(attempt->task)) : NULL;
 }
 

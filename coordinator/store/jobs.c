@@ -58,7 +58,9 @@ void coord_store_trouble_job(struct coord_store *store, uint64_t job)
 
 void coord_store_abandon_job(struct coord_store *store, uint64_t job)
 {
-    if (!SQL_RUN(store->sql, "UPDATE job SET open = 0, cut_short = 1 WHERE id = ? AND open", SQL_INT(job)))
+    if (!SQL_RUN(store->sql,
+                 "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial WHERE id = ? AND open",
+                 SQL_INT(job)))
         return;
     if (SQL_NUMBER(store->sql, "SELECT state FROM job WHERE id = ?", SQL_INT(job)) == msg_JOB_STAGING)
         coord_store_cancel_job(store, job);
@@ -69,9 +71,10 @@ uint64_t coord_store_find_job(struct coord_store *store, const struct coord_memb
                               bool own_only)
 {
     if (!job)
-        return SQL_NUMBER(store->sql, "SELECT max(id) FROM job WHERE user = ?", SQL_INT(who->user));
-    return SQL_NUMBER(store->sql, "SELECT id FROM job WHERE id = ? AND (user = ? OR ?)", SQL_INT(job),
-                      SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN && !own_only));
+        return SQL_NUMBER(store->sql, "SELECT max(id) FROM job WHERE user = ? AND NOT removed",
+                          SQL_INT(who->user));
+    return SQL_NUMBER(store->sql, "SELECT id FROM job WHERE id = ? AND (user = ? OR ?) AND NOT removed",
+                      SQL_INT(job), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN && !own_only));
 }
 
 static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *out_status)
@@ -94,13 +97,14 @@ static void get_counts(struct coord_store *store, uint64_t job, msg_JobStatus *o
     out_status->cut_short = base_sql_uint(row, 5);
     out_status->collected = base_sql_uint(row, 6);
     out_status->cursor = base_sql_uint(row, 7);
+    coord_store_get_controls(store, out_status);
     out_status->created_unix_s = sqlite3_column_double(row, 8);
     out_status->finished_unix_s = sqlite3_column_double(row, 9);
     g_strlcpy(out_status->user, base_sql_text(row, 10), sizeof out_status->user);
     out_status->troubled = base_sql_uint(row, 11);
 }
 
-static void append_spec(struct coord_store *store, uint64_t job, GString *out)
+void coord_store_get_spec(struct coord_store *store, uint64_t job, GString *out)
 {
     AUTO_RESET sqlite3_stmt *row =
         SQL_QUERY(store->sql, "SELECT spec FROM job_spec WHERE job = ?", SQL_INT(job));
@@ -119,7 +123,7 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
     if (detail == COORD_FAILURES)
         coord_store_get_failures(store, job, storage);
     size_t failures_size = storage->len;
-    append_spec(store, job, storage);
+    coord_store_get_spec(store, job, storage);
     out_status->failures = bytes_at(storage->str, failures_size);
     out_status->has_spec =
         WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
@@ -142,7 +146,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
     g_autoptr(GString) storage = g_string_new(NULL);
     AUTO_RESET sqlite3_stmt *row =
         SQL_QUERY(store->sql,
-                  "SELECT id FROM (SELECT id FROM job WHERE user = ? OR ? "
+                  "SELECT id FROM (SELECT id FROM job WHERE (user = ? OR ?) AND NOT removed "
                   "ORDER BY collected_unix_s NOTNULL OR state = ?, id DESC LIMIT ?) ORDER BY id",
                   SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN), SQL_INT(msg_JOB_CANCELLED),
                   SQL_INT(MAX_LISTED_JOBS));
@@ -150,6 +154,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
     for (msg_JobStatus status; base_sql_row(row);) {
         coord_store_get_status(store, base_sql_uint(row, 0), COORD_COMMAND, storage, &status);
         status.spec.words = first_words(status.spec.words);
+        status.spec.asked_inputs.size = 0;
         WIRE_LIST_ADD(out_list, JobStatus, &status);
     }
 }
@@ -173,21 +178,29 @@ void coord_store_visit_unfinished(struct coord_store *store, coord_job_visitor *
             "DELETE FROM " table " WHERE rowid IN (SELECT rowid FROM " table " WHERE job = ? LIMIT ?)", \
             SQL_INT(job), SQL_INT(count))
 
+bool coord_store_remove_job(struct coord_store *store, uint64_t job)
+{
+    if (SQL_RUN(store->sql, "UPDATE job SET removed = 1 WHERE id = ? AND NOT removed", SQL_INT(job)))
+        coord_store_cancel_job(store, job);
+    if (!DELETE_SOME(store, "result", job, EXPIRY_ROWS) && !DELETE_SOME(store, "input", job, EXPIRY_ROWS) &&
+        !DELETE_SOME(store, "axis_page", job, EXPIRY_ROWS / 100) &&
+        !coord_store_release_files(store, job, EXPIRY_ROWS / 10))
+        SQL_RUN(store->sql, "DELETE FROM job WHERE id = ?", SQL_INT(job));
+    return SQL_NUMBER(store->sql, "SELECT 1 FROM job WHERE id = ?", SQL_INT(job));
+}
+
 bool coord_store_expire(struct coord_store *store, double retention_s)
 {
     /* Results that nobody has collected are kept for good, unless their job was cancelled. */
-    uint64_t job = SQL_NUMBER(
-        store->sql,
-        "SELECT id FROM job WHERE coalesce(collected_unix_s, iif(state = ?, finished_unix_s, NULL)) < ?",
-        SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s() - retention_s));
+    uint64_t job = SQL_NUMBER(store->sql,
+                              "SELECT id FROM job WHERE removed OR coalesce(collected_unix_s, iif(state = ?, "
+                              "finished_unix_s, NULL)) < ?",
+                              SQL_INT(msg_JOB_CANCELLED), SQL_REAL(base_unix_s() - retention_s));
 
     if (!job) {
         SQL_RUN(store->sql, "PRAGMA incremental_vacuum(2000)");
         return SQL_NUMBER(store->sql, "PRAGMA freelist_count") > 0;
     }
-    if (!DELETE_SOME(store, "result", job, EXPIRY_ROWS) && !DELETE_SOME(store, "input", job, EXPIRY_ROWS) &&
-        !DELETE_SOME(store, "axis_page", job, EXPIRY_ROWS / 100) &&
-        !coord_store_release_files(store, job, EXPIRY_ROWS / 10))
-        SQL_RUN(store->sql, "DELETE FROM job WHERE id = ?", SQL_INT(job));
+    coord_store_remove_job(store, job);
     return true;
 }

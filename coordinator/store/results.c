@@ -7,6 +7,32 @@
 #define DELIVERY_STORED_BYTES (64 * MIB)
 #define MAX_SHOWN_FAILURES 20
 
+/* Where the results since the job was last reopened start. */
+static uint64_t first_place_of(struct coord_store *store, uint64_t job)
+{
+    return SQL_NUMBER(store->sql, "SELECT first_place FROM job WHERE id = ?", SQL_INT(job));
+}
+
+uint64_t coord_store_next_place(struct coord_store *store, uint64_t job)
+{
+    uint64_t first = first_place_of(store, job);
+    uint64_t next = SQL_NUMBER(store->sql, "SELECT max(place) + 1 FROM result WHERE job = ?", SQL_INT(job));
+
+    return MAX(first, next);
+}
+
+/* In a reopened job, a gap can also be a failure that was dropped, or tasks that had succeeded before. */
+static bool is_gap_for_good(struct coord_store *store, uint64_t job, uint64_t from, uint64_t to)
+{
+    uint64_t first = first_place_of(store, job);
+
+    from = MAX(from, first);
+    return first &&
+           (to <= from ||
+            SQL_NUMBER(store->sql, "SELECT count(*) FROM result WHERE job = ? AND task >= ? AND task < ?",
+                       SQL_INT(job), SQL_INT(from - first), SQL_INT(to - first)) == to - from);
+}
+
 void coord_store_add_results(struct coord_store *store, uint64_t job, struct bytes results)
 {
     msg_JobStatus status;
@@ -16,14 +42,21 @@ void coord_store_add_results(struct coord_store *store, uint64_t job, struct byt
     if (status.state != msg_JOB_RUNNING)
         return;
     bool keep_order = SQL_NUMBER(store->sql, "SELECT keep_order FROM job WHERE id = ?", SQL_INT(job));
+    uint64_t first_place = first_place_of(store, job), next_place = coord_store_next_place(store, job);
+    bool has_files = false;
 
     for (struct bytes item; wire_list_next(&results, &item) && WIRE_DECODE(item, Result, &result);) {
         bool failed = wire_result_failed(&result);
-        uint64_t place = keep_order ? result.attempt.task : status.done + status.failed;
+        uint64_t place = keep_order ? first_place + result.attempt.task : next_place;
+        has_files |= result.has_files;
         if (SQL_RUN(store->sql, "INSERT OR IGNORE INTO result VALUES (?, ?, ?, ?, ?)", SQL_INT(job),
-                    SQL_INT(result.attempt.task), SQL_INT(place), SQL_INT(failed), SQL_BLOB(item)))
+                    SQL_INT(result.attempt.task), SQL_INT(place), SQL_INT(failed), SQL_BLOB(item))) {
             ++*(failed ? &status.failed : &status.done);
+            next_place++;
+        }
     }
+    if (has_files)
+        SQL_RUN(store->sql, "UPDATE job SET made_files = 1 WHERE id = ?", SQL_INT(job));
     SQL_RUN(store->sql, "UPDATE job SET done = ?, failed = ? WHERE id = ?", SQL_INT(status.done),
             SQL_INT(status.failed), SQL_INT(job));
     coord_store_settle_job(store, job);
@@ -40,7 +73,8 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
 
     /* A gap is a task that is still to finish, unless the job was cancelled. */
     while (out_list->len < DELIVERY_BYTES && stored_bytes < DELIVERY_STORED_BYTES && base_sql_row(row) &&
-           (ended || base_sql_uint(row, 0) == *cursor)) {
+           (ended || base_sql_uint(row, 0) == *cursor ||
+            is_gap_for_good(store, job, *cursor, base_sql_uint(row, 0)))) {
         msg_Result result;
         *cursor = base_sql_uint(row, 0) + 1;
         stored_bytes += WIRE_DECODE(base_sql_bytes(row, 1), Result, &result) ? result.stored.size : 0;

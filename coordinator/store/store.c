@@ -23,6 +23,10 @@ static const char *const migrations[] = {
     "  state INTEGER NOT NULL, keep_order INTEGER NOT NULL, in_place INTEGER NOT NULL,"
     "  open INTEGER NOT NULL DEFAULT 1, cut_short INTEGER NOT NULL DEFAULT 0,"
     "  troubled INTEGER NOT NULL DEFAULT 0,"
+    "  held INTEGER NOT NULL DEFAULT 0, removed INTEGER NOT NULL DEFAULT 0,"
+    "  earlier INTEGER NOT NULL DEFAULT 0, awaiting INTEGER NOT NULL DEFAULT 0,"
+    "  made_files INTEGER NOT NULL DEFAULT 0,"
+    "  first_serial INTEGER NOT NULL DEFAULT 0, first_place INTEGER NOT NULL DEFAULT 0,"
     "  tasks INTEGER NOT NULL DEFAULT 0, done INTEGER NOT NULL DEFAULT 0, failed INTEGER NOT NULL DEFAULT 0,"
     "  cursor INTEGER NOT NULL DEFAULT 0, created_unix_s REAL NOT NULL, finished_unix_s REAL,"
     "  shed INTEGER NOT NULL DEFAULT 0," /* results before this place have given up their output */

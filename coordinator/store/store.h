@@ -127,10 +127,38 @@ void coord_store_visit_unfinished(struct coord_store *store, coord_job_visitor *
 /* Deletes a bounded part of what has outlived `retention_s`. True if there may be more. */
 bool coord_store_expire(struct coord_store *store, double retention_s);
 
+/* Cancels the job, hides it, and deletes a bounded part of it. True if there is more, which expiry sees to.
+ */
+bool coord_store_remove_job(struct coord_store *store, uint64_t job);
+
+/* Appends its whole JobSpec. */
+void coord_store_get_spec(struct coord_store *store, uint64_t job, GString *out);
+
 static inline bool coord_state_is_final(msg_JobState state)
 {
     return state >= msg_JOB_DONE;
 }
+
+/* ---- control.c */
+
+/* Fills in the status's fields for holding, waiting and reopening. */
+void coord_store_get_controls(struct coord_store *store, msg_JobStatus *status);
+void coord_store_hold_job(struct coord_store *store, uint64_t job, bool held);
+
+/* Has a new job wait for another of its user's, or with 0 for their latest. If it cannot, the job is removed,
+ * and the reason is returned as a new string. */
+char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t user, uint64_t earlier);
+
+/* Moves the job's wait on by how the earlier job now stands. */
+void coord_store_review_wait(struct coord_store *store, uint64_t job);
+
+/* Has the job stage again, without its inputs and its failures. */
+void coord_store_reopen_job(struct coord_store *store, uint64_t job, uint64_t first_serial);
+
+/* ---- rows.c */
+
+/* Appends a Row for some of the tasks from `next` on, and advances it. */
+void coord_store_get_rows(struct coord_store *store, uint64_t job, msg_Rows *rows, GString *out_list);
 
 /* ---- tasks.c */
 
@@ -146,10 +174,17 @@ int coord_store_get_job_inputs(struct coord_store *store, uint64_t job, GString 
 int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next,
                           uint64_t end, uint32_t max_count, GString *out_list);
 
+/* Appends a Task without inputs for each number from `first` to `end`, up to about a mebibyte. */
+void coord_store_get_payloads(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t first,
+                              uint64_t end, GString *out_list);
+
 /* ---- results.c */
 
 /* Keeps the first result of each task of a running job, and ignores any other. */
 void coord_store_add_results(struct coord_store *store, uint64_t job, struct bytes results);
+
+/* The first place in the order of delivery that is behind all that the job has used. */
+uint64_t coord_store_next_place(struct coord_store *store, uint64_t job);
 
 /* Appends the results that are next in the job's order, and advances *cursor. */
 void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *cursor, GString *out_list);

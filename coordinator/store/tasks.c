@@ -181,3 +181,17 @@ int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes
     maker_fini(&maker);
     return error;
 }
+
+void coord_store_get_payloads(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t first,
+                              uint64_t end, GString *out_list)
+{
+    struct maker maker;
+
+    maker_init(&maker, store, job, axes);
+    maker.has_task_inputs = maker.has_checkpoints = false;
+    for (uint32_t i = 0; i < axes; i++)
+        maker.axes[i].has_inputs = false;
+    for (uint64_t number = first; number < end && out_list->len < WINDOW_MAX_BYTES; number++)
+        make_task(&maker, number, out_list);
+    maker_fini(&maker);
+}

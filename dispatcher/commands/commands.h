@@ -10,6 +10,7 @@ struct disp_command {
 };
 
 extern const struct disp_command disp_forecast, disp_logout;
+extern const struct disp_command disp_results, disp_logs, disp_retry, disp_hold, disp_release, disp_remove;
 extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
     disp_load, disp_login, disp_here, disp_pause, disp_resume, disp_limit;
 extern const struct disp_command disp_estimate, disp_sim, disp_plan, disp_why, disp_share;

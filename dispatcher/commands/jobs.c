@@ -15,14 +15,15 @@ static json_t *job_json(const msg_JobStatus *status)
 {
     g_autofree char *command = disp_command_text(&status->spec);
 
-    return json_pack("{sI ss sI sI sI sI sb sb sb so ss so so so}", "id", (json_int_t)status->id, "state",
-                     disp_state_name(status->state), "tasks", (json_int_t)status->tasks, "done",
+    return json_pack("{sI ss sI sI sI sI sb sb sb so ss so so so so}", "id", (json_int_t)status->id, "state",
+                     disp_state_name(status), "tasks", (json_int_t)status->tasks, "done",
                      (json_int_t)status->done, "failed", (json_int_t)status->failed, "running",
                      (json_int_t)status->running, "open", status->open, "cut_short", status->cut_short,
                      "collected", status->collected, "user", disp_json_text(bytes_of_text(status->user)),
                      "command", command, "folder", disp_json_text(status->spec.folder), "created",
                      json_real(status->created_unix_s), "finished",
-                     status->finished_unix_s ? json_real(status->finished_unix_s) : json_null());
+                     status->finished_unix_s ? json_real(status->finished_unix_s) : json_null(), "after",
+                     status->after ? json_integer((json_int_t)status->after) : json_null());
 }
 
 /* ---- jobs */
@@ -32,11 +33,13 @@ static void add_row(GString *table, const msg_JobStatus *status)
     g_autofree char *age = base_text_duration(base_unix_s() - status->created_unix_s);
     g_autofree char *command = disp_command_summary(&status->spec);
     g_autofree char *user = base_text_printable(bytes_of_text(status->user));
+    g_autofree char *earlier =
+        status->awaiting ? g_strdup_printf(", after %lu", status->after) : g_strdup("");
 
     g_string_append_printf(
-        table, "%lu\t%s\t%s%s\t%lu%s\t%lu\t%lu\t%s\t%s\n", status->id, user, disp_state_name(status->state),
-        status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "", status->tasks,
-        status->open ? "+" : "", status->done, status->failed, age, command);
+        table, "%lu\t%s\t%s%s%s\t%lu%s\t%lu\t%lu\t%s\t%s\n", status->id, user, disp_state_name(status),
+        earlier, status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "",
+        status->tasks, status->open ? "+" : "", status->done, status->failed, age, command);
 }
 
 static int run_jobs(const struct disp_command *command, int argc, char **argv)
@@ -112,8 +115,7 @@ static void print_status(const msg_Plan *plan)
     uint64_t n_shown = 0;
 
     printf("job      %lu\ncommand  %s\nfolder   %s\n", status->id, command, folder);
-    printf("state    %s%s%s\n", disp_state_name(status->state), obstacle ? ": " : "",
-           obstacle ? obstacle : "");
+    printf("state    %s%s%s\n", disp_state_name(status), obstacle ? ": " : "", obstacle ? obstacle : "");
     printf("tasks    %lu%s: %lu done, %lu failed, %u running\n", status->tasks,
            status->open        ? " so far"
            : status->cut_short ? ", cut short"
@@ -177,7 +179,7 @@ const struct disp_command disp_jobs = {
     "list your jobs",
     "Usage: fallow jobs [--json]\n"
     "List your jobs, up to 1,000; for an admin, everyone's. DONE counts tasks that succeeded.\n"
-    "A job is staging, waiting, running, done, failed or cancelled.\n"
+    "A job is staging, waiting, running, held, done, failed or cancelled.\n"
     "\n"
     "Example:\n"
     "  fallow jobs --json | jq '.[] | select(.failed > 0) | .id'\n",

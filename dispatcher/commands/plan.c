@@ -70,7 +70,7 @@ static struct disp_gantt *gantt_of(const GArray *bars)
 static void print_json(const msg_Plan *plan, const GArray *bars)
 {
     json_t *job =
-        json_pack("{sI ss}", "id", (json_int_t)plan->status.id, "state", disp_state_name(plan->status.state));
+        json_pack("{sI ss}", "id", (json_int_t)plan->status.id, "state", disp_state_name(&plan->status));
     json_t *list = json_array();
 
     for (guint i = 0; i < bars->len; i++) {
@@ -173,7 +173,7 @@ static int run_why(const struct disp_command *command, int argc, char **argv)
 
     if (json)
         disp_json_print(json_pack("{sI ss ss? sI sI sI ss}", "id", (json_int_t)status->id, "state",
-                                  disp_state_name(status->state), "waits_for",
+                                  disp_state_name(status), "waits_for",
                                   disp_is_under_way(status) ? disp_wait_name(plan) : NULL, "running",
                                   (json_int_t)status->running, "frozen", (json_int_t)plan->frozen, "copies",
                                   (json_int_t)plan->copies, "message", why));

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
+#include "dispatcher/deliver/deliver.h"
 #include "dispatcher/dry_run.h"
 #include "dispatcher/session.h"
 
@@ -22,6 +23,9 @@ enum {
     OPTION_CHECKPOINT_SIGNAL,
     OPTION_CHECKPOINT_EVERY,
     OPTION_DETACH,
+    OPTION_RESULTS,
+    OPTION_JOBLOG,
+    OPTION_AFTER,
     OPTION_DRY_RUN,
     OPTION_PRIORITY,
     OPTION_COPIES,
@@ -91,6 +95,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"checkpoint-signal", required_argument, NULL, OPTION_CHECKPOINT_SIGNAL},
         {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY},
         {"detach", no_argument, NULL, OPTION_DETACH},
+        {"results", required_argument, NULL, OPTION_RESULTS},
+        {"joblog", required_argument, NULL, OPTION_JOBLOG},
+        {"after", required_argument, NULL, OPTION_AFTER},
         {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
         {"priority", required_argument, NULL, OPTION_PRIORITY},
         {"copies", no_argument, NULL, OPTION_COPIES},
@@ -154,6 +161,16 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         case OPTION_DETACH:
             request.detach = true;
             break;
+        case OPTION_RESULTS:
+            request.results_folder = disp_ledger_check_folder(optarg);
+            break;
+        case OPTION_JOBLOG:
+            request.joblog = disp_ledger_check_log(optarg);
+            break;
+        case OPTION_AFTER:
+            request.waits = true;
+            request.after = disp_command_job(optarg);
+            break;
         case OPTION_DRY_RUN:
             run = disp_dry_run;
             break;
@@ -216,6 +233,9 @@ const struct disp_command disp_run = {
     "  --checkpoint-signal SIG  the signal that asks a task to save, such as USR1\n"
     "  --checkpoint-every T     how often a save is asked for and sent to the pool (default 10m)\n"
     "  --detach            print the job's number and return; `fallow wait` delivers it\n"
+    "  --results DIR       keep each task's stdout, stderr and seq in DIR/1/VALUE/2/VALUE..., unprinted\n"
+    "  --joblog FILE       log a line for each task, in GNU parallel's columns; +FILE appends\n"
+    "  --after JOB         start once that job of yours has succeeded; cancel if it does not\n"
     "  --dry-run           run nothing: show the tasks, what they ship, and when they would end\n"
     "  --priority N        among your own jobs, the highest goes first (default 0)\n"
     "  --no-copies         never run a late task on a second machine too\n"

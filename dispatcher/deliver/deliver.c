@@ -53,15 +53,17 @@ static int take_piece(struct delivery *delivery, enum pass pass, uint64_t task, 
 }
 
 /* Files come first, so that whoever reads a task's stdout finds them in place. */
-static int deliver_output(struct delivery *delivery, uint64_t task, struct bytes output, bool mapped)
+static int deliver_output(struct delivery *delivery, const msg_Result *result, struct bytes output,
+                          bool mapped)
 {
+    uint64_t task = result->attempt.task;
     bool wanted[N_PASSES] = {[FILES] = true};
     struct bytes rest = {0};
     int error = 0;
 
     for (enum pass pass = FILES; pass < N_PASSES && !error; pass++) {
         size_t dropped_bytes = 0;
-        if (!wanted[pass])
+        if (!wanted[pass] || (pass != FILES && disp_ledger_keeps_streams(delivery->landing)))
             continue;
 
         rest = output;
@@ -80,7 +82,7 @@ static int deliver_output(struct delivery *delivery, uint64_t task, struct bytes
         disp_screen_log("the output of task %lu is malformed, and only its start was delivered.", task + 1);
         delivery->landing->n_troubles++;
     }
-    return error;
+    return error ? error : disp_ledger_take(delivery->landing, result, output);
 }
 
 static int deliver_stored(struct delivery *delivery, const msg_Result *result, unsigned n)
@@ -92,7 +94,7 @@ static int deliver_stored(struct delivery *delivery, const msg_Result *result, u
 
     if (data == MAP_FAILED)
         return base_fail(&delivery->landing->why, -EIO, "cannot read %s: %s", path, g_strerror(errno));
-    int error = deliver_output(delivery, result->attempt.task, bytes_at(data, size), true);
+    int error = deliver_output(delivery, result, bytes_at(data, size), true);
     munmap(data, MAX(size, 1));
     unlink(path);
     return error;
@@ -107,7 +109,7 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
 
     for (msg_Result result; !error && WIRE_LIST_NEXT(&results, Result, &result); n++) {
         error = result.has_stored ? deliver_stored(&delivery, &result, n)
-                                  : deliver_output(&delivery, result.attempt.task, result.output, false);
+                                  : deliver_output(&delivery, &result, result.output, false);
         if (!error && wire_result_failed(&result) && (error = flush_stdout(&delivery)) == 0) {
             g_autofree char *text = disp_failure_text(&result);
             disp_screen_log("%s.", text);
@@ -119,5 +121,6 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
      */
     if (delivery.has_printed)
         fdatasync(STDOUT_FILENO);
-    return disp_landing_sync(landing);
+    error = disp_ledger_sync(landing);
+    return error < 0 ? error : disp_landing_sync(landing);
 }

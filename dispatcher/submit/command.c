@@ -195,6 +195,19 @@ static void set_saves(msg_JobSpec *spec, msg_Saves saves, uint32_t n_columns)
     spec->saves = saves;
 }
 
+/* What `fallow wait` and `fallow retry` need to know of the request. */
+static void set_aftercare(struct disp_job *job, const struct disp_request *request)
+{
+    job->asked_inputs = g_string_new(NULL);
+    for (guint i = 0; i < request->inputs->len; i++)
+        wire_list_add(job->asked_inputs, bytes_of_text(request->inputs->pdata[i]));
+    job->spec.asked_inputs = bytes_of(job->asked_inputs);
+    job->spec.results_folder = bytes_of_text(request->results_folder ? request->results_folder : "");
+    job->spec.joblog = bytes_of_text(request->joblog ? request->joblog : "");
+    job->spec.waits = request->waits;
+    job->spec.after = request->after;
+}
+
 void disp_job_init(struct disp_job *job, const struct disp_request *request, size_t n_words,
                    const struct disp_sources *sources, bool in_place)
 {
@@ -224,7 +237,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
     check_program(job);
     set_saves(&job->spec, request->saves, sources->n_columns);
     set_environment(job, request->variables);
-    if (job->word_list->len + job->environment->len > WIRE_SPEC_MAX_BYTES)
+    set_aftercare(job, request);
+    if (job->word_list->len + job->environment->len + job->asked_inputs->len > WIRE_SPEC_MAX_BYTES)
         base_die(
             BASE_EXIT_USAGE,
             "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",

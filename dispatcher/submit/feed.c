@@ -15,7 +15,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
         base_die(BASE_EXIT_USAGE, "`fallow run` needs a command, as in `fallow run gzip -k {} ::: *.csv`.\n"
                                   "See `fallow run --help`.");
 
-    *feed = (struct disp_feed){.all_at_once = request->detach, .frames = g_string_new(NULL)};
+    *feed =
+        (struct disp_feed){.all_at_once = request->detach || request->waits, .frames = g_string_new(NULL)};
     disp_sources_init(&feed->sources, request->arguments + n_words, request->separator);
     feed->cost_column = request->cost_column;
     if (feed->cost_column > feed->sources.n_columns)

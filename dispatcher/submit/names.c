@@ -178,6 +178,24 @@ static void ship_along(const GArray *names, const struct disp_sources *sources, 
     }
 }
 
+bool disp_names_ship_common(GArray *names, struct disp_shipment *shipment)
+{
+    g_autoptr(GString) filled = g_string_new(NULL);
+
+    for (guint i = 0; i < names->len; i++)
+        if (g_array_index(names, struct name, i).axis != WIRE_AXIS_JOB)
+            g_array_index(names, struct name, i).axis = WIRE_AXIS_TASK;
+    shipment->listings.round++;
+    ship_scope(names, WIRE_AXIS_JOB, 0, (struct wire_values){0}, filled, shipment);
+    return has_scope(names, WIRE_AXIS_TASK);
+}
+
+void disp_names_ship_task(const GArray *names, struct wire_values values, struct disp_shipment *shipment)
+{
+    g_autoptr(GString) filled = g_string_new(NULL);
+    ship_scope(names, WIRE_AXIS_TASK, values.task, values, filled, shipment);
+}
+
 void disp_names_ship(const GArray *names, const struct disp_sources *sources, bool first,
                      struct disp_shipment *shipment)
 {

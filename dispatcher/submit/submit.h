@@ -9,6 +9,9 @@ struct disp_request {
     GPtrArray *inputs, *variables;
     char separator;
     uint32_t max_running;
+    const char *results_folder, *joblog; /* or NULL */
+    bool waits;
+    uint64_t after;       /* as in JobSpec */
     uint32_t cost_column; /* from 1, or 0 */
     uint32_t seed;
     msg_Shape shape;
@@ -58,6 +61,7 @@ struct disp_job {
     char **words;
     char *folder;
     GString *word_list, *environment;
+    GString *asked_inputs;
 };
 
 /* The command is the first `n_words` of the request's arguments. */
@@ -123,6 +127,11 @@ GArray *disp_names_new(const struct disp_job *job, const struct disp_request *re
 /* Ships what they name for the values now held. `first` is true for the first portion of the first axis. */
 void disp_names_ship(const GArray *names, const struct disp_sources *sources, bool first,
                      struct disp_shipment *shipment);
+
+/* The same for a job whose sources are no longer held: what all its tasks need, and then what one needs.
+ * The first returns whether tasks can differ. */
+bool disp_names_ship_common(GArray *names, struct disp_shipment *shipment);
+void disp_names_ship_task(const GArray *names, struct wire_values values, struct disp_shipment *shipment);
 
 /* ---- programs.c */
 

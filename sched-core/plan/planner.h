@@ -86,7 +86,7 @@ struct sc_job {
     float limit_s;        /* that no task runs past, or 0 */
     uint64_t n_unshown;   /* tasks that wait beyond the window */
     float unshown_cost_s; /* their mean stated cost, or 0 */
-    bool is_held;         /* it is only being forecast */
+    bool is_held;         /* none of its tasks may start */
     bool in_order;        /* tasks start by number */
     bool resumes;         /* from checkpoints, so losing a machine costs little */
 };
