@@ -1,5 +1,5 @@
 add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
-target_sources(disp_deliver PRIVATE deliver/ledger.c)
+target_sources(disp_deliver PRIVATE deliver/logbook.c)
 target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
 
 add_executable(fallow

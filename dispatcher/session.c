@@ -152,8 +152,8 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
     session->accepted = session->attached = true;
     if (!session->detach && !session->landing.record) {
         start_delivering(session, session->folder, session->job, accepted->created_unix_s);
-        disp_ledger_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
-                         session->job, true);
+        disp_logbook_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
+                          session->job, true);
     }
     if (!accepted->last) {
         session->accepted_tasks = accepted->tasks;
@@ -262,8 +262,8 @@ static void attach(struct session *session, const msg_JobStatus *status)
         if (status->collected)
             disp_screen_log("job %lu has been delivered already.", status->id);
         session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);
-        disp_ledger_open(&session->landing, &status->spec, session->client->welcome.pool, status->id,
-                         session->cursor == 0);
+        disp_logbook_open(&session->landing, &status->spec, session->client->welcome.pool, status->id,
+                          session->cursor == 0);
     }
     session->job = status->id;
     session->accepted = session->attached = true;

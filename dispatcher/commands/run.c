@@ -162,10 +162,10 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             request.detach = true;
             break;
         case OPTION_RESULTS:
-            request.results_folder = disp_ledger_check_folder(optarg);
+            request.results_folder = disp_logbook_check_folder(optarg);
             break;
         case OPTION_JOBLOG:
-            request.joblog = disp_ledger_check_log(optarg);
+            request.joblog = disp_logbook_check_log(optarg);
             break;
         case OPTION_AFTER:
             request.waits = true;

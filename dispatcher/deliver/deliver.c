@@ -63,7 +63,7 @@ static int deliver_output(struct delivery *delivery, const msg_Result *result, s
 
     for (enum pass pass = FILES; pass < N_PASSES && !error; pass++) {
         size_t dropped_bytes = 0;
-        if (!wanted[pass] || (pass != FILES && disp_ledger_keeps_streams(delivery->landing)))
+        if (!wanted[pass] || (pass != FILES && disp_logbook_keeps_streams(delivery->landing)))
             continue;
 
         rest = output;
@@ -82,7 +82,7 @@ static int deliver_output(struct delivery *delivery, const msg_Result *result, s
         disp_screen_log("the output of task %lu is malformed, and only its start was delivered.", task + 1);
         delivery->landing->n_troubles++;
     }
-    return error ? error : disp_ledger_take(delivery->landing, result, output);
+    return error ? error : disp_logbook_take(delivery->landing, result, output);
 }
 
 static int deliver_stored(struct delivery *delivery, const msg_Result *result, unsigned n)
@@ -121,6 +121,6 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
      */
     if (delivery.has_printed)
         fdatasync(STDOUT_FILENO);
-    error = disp_ledger_sync(landing);
+    error = disp_logbook_sync(landing);
     return error < 0 ? error : disp_landing_sync(landing);
 }

@@ -13,8 +13,8 @@ struct disp_landing {
     GHashTable *authors; /* by path: the task whose version stands there */
     bool needs_sync;
     uint64_t n_files, n_replaced, n_troubles;
-    char *why;                  /* of the error that stopped delivery */
-    struct disp_ledger *ledger; /* or NULL */
+    char *why;                    /* of the error that stopped delivery */
+    struct disp_logbook *logbook; /* or NULL */
 
     /* The file being written. */
     msg_Piece piece;
@@ -58,22 +58,22 @@ void disp_landing_finish(const struct disp_landing *landing);
 /* Where the large output of the nth result of a batch waits; a new string. */
 char *disp_landing_incoming_path(const struct disp_landing *landing, unsigned n);
 
-/* ---- ledger.c: --results and --joblog */
+/* ---- logbook.c: --results and --joblog */
 
 /* Both return the option's argument, or end the process if it cannot work here. */
-const char *disp_ledger_check_folder(const char *folder);
-const char *disp_ledger_check_log(const char *file);
+const char *disp_logbook_check_folder(const char *folder);
+const char *disp_logbook_check_log(const char *file);
 
-/* Gives the landing a ledger, if the job asks for one. `is_new` if nothing has been delivered yet. */
-void disp_ledger_open(struct disp_landing *landing, const msg_JobSpec *spec, uint64_t pool, uint64_t job,
-                      bool is_new);
+/* Gives the landing a logbook, if the job asks for one. `is_new` if nothing has been delivered yet. */
+void disp_logbook_open(struct disp_landing *landing, const msg_JobSpec *spec, uint64_t pool, uint64_t job,
+                       bool is_new);
 
 /* Whether stdout and stderr go to files, and are not printed. */
-bool disp_ledger_keeps_streams(const struct disp_landing *landing);
+bool disp_logbook_keeps_streams(const struct disp_landing *landing);
 
-/* Both do nothing without a ledger, and set the landing's `why` on an error. */
-int disp_ledger_take(struct disp_landing *landing, const msg_Result *result, struct bytes output);
-int disp_ledger_sync(struct disp_landing *landing);
+/* Both do nothing without a logbook, and set the landing's `why` on an error. */
+int disp_logbook_take(struct disp_landing *landing, const msg_Result *result, struct bytes output);
+int disp_logbook_sync(struct disp_landing *landing);
 
 /* ---- deliver.c */
 

@@ -18,7 +18,7 @@
 #define STOPPED_SIGNAL 15
 #define DIGEST_LETTERS 16
 
-struct disp_ledger {
+struct disp_logbook {
     GString *encoded_spec;
     msg_JobSpec spec;
     struct disp_landing results; /* with a folder, if there is one */
@@ -47,7 +47,7 @@ static void check_writable(const char *option, const char *path, bool is_folder)
                  nearest, g_strerror(errno));
 }
 
-const char *disp_ledger_check_folder(const char *folder)
+const char *disp_logbook_check_folder(const char *folder)
 {
     struct wire_placeholder placeholder;
 
@@ -62,7 +62,7 @@ const char *disp_ledger_check_folder(const char *folder)
     return folder;
 }
 
-const char *disp_ledger_check_log(const char *file)
+const char *disp_logbook_check_log(const char *file)
 {
     if (strcmp(file, "-") != 0)
         check_writable("--joblog", file + (*file == '+'), false);
@@ -78,60 +78,60 @@ _Noreturn static void die_unwritable(const char *path, uint64_t job)
              g_strerror(errno), job);
 }
 
-static int write_log(const struct disp_ledger *ledger, struct bytes lines)
+static int write_log(const struct disp_logbook *logbook, struct bytes lines)
 {
-    return (ledger->log_fd == STDOUT_FILENO ? disp_screen_write : base_write_all)(ledger->log_fd, lines);
+    return (logbook->log_fd == STDOUT_FILENO ? disp_screen_write : base_write_all)(logbook->log_fd, lines);
 }
 
-static void open_log(struct disp_ledger *ledger, const char *home, uint64_t job, bool is_new)
+static void open_log(struct disp_logbook *logbook, const char *home, uint64_t job, bool is_new)
 {
-    g_autofree char *name = bytes_to_text(ledger->spec.joblog);
+    g_autofree char *name = bytes_to_text(logbook->spec.joblog);
     bool appends = *name == '+';
     struct stat status;
 
-    ledger->log_path = g_canonicalize_filename(name + appends, home);
-    g_autofree char *folder = g_path_get_dirname(ledger->log_path);
+    logbook->log_path = g_canonicalize_filename(name + appends, home);
+    g_autofree char *folder = g_path_get_dirname(logbook->log_path);
     if (strcmp(name, "-") == 0)
-        ledger->log_fd = STDOUT_FILENO;
+        logbook->log_fd = STDOUT_FILENO;
     else if (g_mkdir_with_parents(folder, 0777) == 0)
-        ledger->log_fd =
-            open(ledger->log_path,
+        logbook->log_fd =
+            open(logbook->log_path,
                  O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (is_new && !appends ? O_TRUNC : 0), 0666);
-    if (ledger->log_fd < 0 || fstat(ledger->log_fd, &status) < 0 ||
-        (status.st_size == 0 && write_log(ledger, bytes_of_text(LOG_HEADER)) < 0))
-        die_unwritable(ledger->log_path, job);
+    if (logbook->log_fd < 0 || fstat(logbook->log_fd, &status) < 0 ||
+        (status.st_size == 0 && write_log(logbook, bytes_of_text(LOG_HEADER)) < 0))
+        die_unwritable(logbook->log_path, job);
 }
 
-static void open_results(struct disp_ledger *ledger, const char *home, uint64_t pool, uint64_t job)
+static void open_results(struct disp_logbook *logbook, const char *home, uint64_t pool, uint64_t job)
 {
-    g_autofree char *name = bytes_to_text(ledger->spec.results_folder);
+    g_autofree char *name = bytes_to_text(logbook->spec.results_folder);
     g_autofree char *folder = g_canonicalize_filename(name, home);
 
     if (g_mkdir_with_parents(folder, 0777) < 0)
         die_unwritable(folder, job);
-    disp_landing_init(&ledger->results, folder, pool, job);
-    ledger->results.n_troubles = 0;
+    disp_landing_init(&logbook->results, folder, pool, job);
+    logbook->results.n_troubles = 0;
 }
 
-void disp_ledger_open(struct disp_landing *landing, const msg_JobSpec *spec, uint64_t pool, uint64_t job,
-                      bool is_new)
+void disp_logbook_open(struct disp_landing *landing, const msg_JobSpec *spec, uint64_t pool, uint64_t job,
+                       bool is_new)
 {
     if (!spec->results_folder.size && !spec->joblog.size)
         return;
 
-    struct disp_ledger *ledger = landing->ledger = g_new(struct disp_ledger, 1);
-    *ledger = (struct disp_ledger){g_string_new(NULL), .log_fd = -1, .lines = g_string_new(NULL)};
-    wire_encode(ledger->encoded_spec, &msg_JobSpec_msg, spec);
-    WIRE_DECODE(bytes_of(ledger->encoded_spec), JobSpec, &ledger->spec);
+    struct disp_logbook *logbook = landing->logbook = g_new(struct disp_logbook, 1);
+    *logbook = (struct disp_logbook){g_string_new(NULL), .log_fd = -1, .lines = g_string_new(NULL)};
+    wire_encode(logbook->encoded_spec, &msg_JobSpec_msg, spec);
+    WIRE_DECODE(bytes_of(logbook->encoded_spec), JobSpec, &logbook->spec);
     if (spec->results_folder.size)
-        open_results(ledger, landing->folder, pool, job);
+        open_results(logbook, landing->folder, pool, job);
     if (spec->joblog.size)
-        open_log(ledger, landing->folder, job, is_new);
+        open_log(logbook, landing->folder, job, is_new);
 }
 
-bool disp_ledger_keeps_streams(const struct disp_landing *landing)
+bool disp_logbook_keeps_streams(const struct disp_landing *landing)
 {
-    return landing->ledger && landing->ledger->results.folder;
+    return landing->logbook && landing->logbook->results.folder;
 }
 
 /* ---- Results */
@@ -158,12 +158,12 @@ static void append_folder(GString *path, struct bytes value)
 }
 
 /* Lands the pieces of one kind as a file. */
-static int land(struct disp_ledger *ledger, uint64_t task, const char *folder, const char *name,
+static int land(struct disp_logbook *logbook, uint64_t task, const char *folder, const char *name,
                 struct bytes pieces, msg_PieceKind kind)
 {
-    struct disp_landing *results = &ledger->results;
+    struct disp_landing *results = &logbook->results;
     g_autofree char *path = g_strconcat(folder, name, NULL);
-    msg_Piece file = {msg_PIECE_FILE, bytes_of_text(path), 0666 & ~ledger->spec.umask,
+    msg_Piece file = {msg_PIECE_FILE, bytes_of_text(path), 0666 & ~logbook->spec.umask,
                       (int64_t)(base_unix_s() * NS_PER_S)};
 
     /* Tasks with equal values share a folder, which is no clash: the later one's files replace the earlier.
@@ -178,7 +178,7 @@ static int land(struct disp_ledger *ledger, uint64_t task, const char *folder, c
     return error;
 }
 
-static int land_results(struct disp_ledger *ledger, const msg_Result *result, struct bytes output)
+static int land_results(struct disp_logbook *logbook, const msg_Result *result, struct bytes output)
 {
     uint64_t task = result->attempt.task;
     g_autoptr(GString) folder = g_string_new(NULL);
@@ -192,17 +192,17 @@ static int land_results(struct disp_ledger *ledger, const msg_Result *result, st
     }
     WIRE_LIST_ADD(seq, Piece, (&(msg_Piece){msg_PIECE_STDOUT, .data = bytes_of_text(number)}));
 
-    int error = land(ledger, task, folder->str, "stdout", output, msg_PIECE_STDOUT);
-    error = error ? error : land(ledger, task, folder->str, "stderr", output, msg_PIECE_STDERR);
-    return error ? error : land(ledger, task, folder->str, "seq", bytes_of(seq), msg_PIECE_STDOUT);
+    int error = land(logbook, task, folder->str, "stdout", output, msg_PIECE_STDOUT);
+    error = error ? error : land(logbook, task, folder->str, "stderr", output, msg_PIECE_STDERR);
+    return error ? error : land(logbook, task, folder->str, "seq", bytes_of(seq), msg_PIECE_STDOUT);
 }
 
 /* ---- The log */
 
-static void add_line(struct disp_ledger *ledger, const msg_Result *result, struct bytes output)
+static void add_line(struct disp_logbook *logbook, const msg_Result *result, struct bytes output)
 {
-    struct wire_values values = {result->payload, result->attempt.task, ledger->spec.seed};
-    g_autofree char *command = disp_task_text(&ledger->spec, values);
+    struct wire_values values = {result->payload, result->attempt.task, logbook->spec.seed};
+    g_autofree char *command = disp_task_text(&logbook->spec, values);
     g_autofree char *agent = base_text_printable(bytes_of_text(result->agent));
     bool has_exited = result->outcome == msg_OUTCOME_EXITED,
          is_stopped = result->outcome == msg_OUTCOME_STOPPED;
@@ -210,8 +210,8 @@ static void add_line(struct disp_ledger *ledger, const msg_Result *result, struc
 
     for (msg_Piece piece; WIRE_LIST_NEXT(&output, Piece, &piece);)
         received_bytes += piece.kind == msg_PIECE_STDOUT ? piece.data.size : 0;
-    g_string_append_printf(ledger->lines, "%lu\t%s\t%.3f\t%10.3f\t0\t%lu\t%ld\t%u\t%s\n", values.task + 1,
-                           ledger->spec.in_place || !*agent ? ":" : agent, result->start_unix_s,
+    g_string_append_printf(logbook->lines, "%lu\t%s\t%.3f\t%10.3f\t0\t%lu\t%ld\t%u\t%s\n", values.task + 1,
+                           logbook->spec.in_place || !*agent ? ":" : agent, result->start_unix_s,
                            result->run_s, received_bytes,
                            is_stopped   ? STOPPED_EXIT_STATUS
                            : has_exited ? (long)result->status
@@ -227,7 +227,7 @@ static void add_line(struct disp_ledger *ledger, const msg_Result *result, struc
 /* The job's landing speaks for both. */
 static int pass_on(struct disp_landing *landing, int error)
 {
-    struct disp_landing *results = &landing->ledger->results;
+    struct disp_landing *results = &landing->logbook->results;
 
     landing->n_replaced += results->n_replaced;
     landing->n_troubles += results->n_troubles;
@@ -235,26 +235,26 @@ static int pass_on(struct disp_landing *landing, int error)
     return error < 0 ? base_fail(&landing->why, error, "%s", results->why) : 0;
 }
 
-int disp_ledger_take(struct disp_landing *landing, const msg_Result *result, struct bytes output)
+int disp_logbook_take(struct disp_landing *landing, const msg_Result *result, struct bytes output)
 {
-    struct disp_ledger *ledger = landing->ledger;
+    struct disp_logbook *logbook = landing->logbook;
 
-    if (ledger && ledger->log_fd >= 0)
-        add_line(ledger, result, output);
-    return ledger && ledger->results.folder ? pass_on(landing, land_results(ledger, result, output)) : 0;
+    if (logbook && logbook->log_fd >= 0)
+        add_line(logbook, result, output);
+    return logbook && logbook->results.folder ? pass_on(landing, land_results(logbook, result, output)) : 0;
 }
 
-int disp_ledger_sync(struct disp_landing *landing)
+int disp_logbook_sync(struct disp_landing *landing)
 {
-    struct disp_ledger *ledger = landing->ledger;
+    struct disp_logbook *logbook = landing->logbook;
 
-    if (ledger && ledger->lines->len) {
-        int error = write_log(ledger, bytes_of(ledger->lines));
+    if (logbook && logbook->lines->len) {
+        int error = write_log(logbook, bytes_of(logbook->lines));
         if (error < 0)
-            return base_fail(&landing->why, error, "cannot write to %s: %s", ledger->log_path,
+            return base_fail(&landing->why, error, "cannot write to %s: %s", logbook->log_path,
                              g_strerror(-error));
-        g_string_truncate(ledger->lines, 0);
-        fdatasync(ledger->log_fd);
+        g_string_truncate(logbook->lines, 0);
+        fdatasync(logbook->log_fd);
     }
-    return ledger && ledger->results.folder ? pass_on(landing, disp_landing_sync(&ledger->results)) : 0;
+    return logbook && logbook->results.folder ? pass_on(landing, disp_landing_sync(&logbook->results)) : 0;
 }
