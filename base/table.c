@@ -18,14 +18,25 @@ const char base_table_filler[] = "";
 struct reader {
     struct base_table *table;
     const char *const *required;
+    bool exact;
+    unsigned n_above; /* rows before the header that are not empty */
     unsigned line;
     guint row_start; /* in `cells` */
 };
 
+bool base_table_names_match(const char *a, const char *b)
+{
+    if (g_str_is_ascii(a) || !g_utf8_validate(a, -1, NULL) || !g_utf8_validate(b, -1, NULL))
+        return g_ascii_strcasecmp(a, b) == 0;
+
+    g_autofree char *folded_a = g_utf8_casefold(a, -1), *folded_b = g_utf8_casefold(b, -1);
+    return strcmp(folded_a, folded_b) == 0;
+}
+
 static int find_name(char *const *names, size_t count, const char *name)
 {
     for (size_t i = 0; i < count; i++)
-        if (g_ascii_strcasecmp(names[i], name) == 0)
+        if (base_table_names_match(names[i], name))
             return (int)i;
     return -1;
 }
@@ -33,20 +44,20 @@ static int find_name(char *const *names, size_t count, const char *name)
 static void on_cell(void *text, size_t size, void *context)
 {
     struct reader *reader = context;
+    char *cell = size ? g_string_chunk_insert_len(reader->table->storage, text, (gssize)size) : "";
 
     g_ptr_array_add(reader->table->cells,
-                    size ? g_strstrip(g_string_chunk_insert_len(reader->table->storage, text, (gssize)size))
-                         : "");
+                    !size || (reader->exact && reader->table->n_columns) ? cell : g_strstrip(cell));
 }
 
 static bool is_header(const struct reader *reader)
 {
     const GPtrArray *cells = reader->table->cells;
+    size_t n_names = 0, n_found = 0;
 
-    for (const char *const *name = reader->required; *name; name++)
-        if (find_name((char *const *)cells->pdata, cells->len, *name) < 0)
-            return false;
-    return true;
+    for (; reader->required[n_names]; n_names++)
+        n_found += find_name((char *const *)cells->pdata, cells->len, reader->required[n_names]) >= 0;
+    return n_found == n_names || (reader->exact && n_found);
 }
 
 /* A Markdown fence, a rule, a comment, or the header again, as where files were joined. */
@@ -57,8 +68,8 @@ static bool is_decoration(const struct reader *reader)
     size_t count = cells->len - reader->row_start, longest = 0;
     bool is_rule = true, is_repeat = count == reader->table->n_columns;
 
-    if (count == 0 || g_str_has_prefix(row[0], "```") || g_str_has_prefix(row[0], "~~~") ||
-        g_str_has_prefix(row[0], "# "))
+    if (count == 0 || (!reader->exact && (g_str_has_prefix(row[0], "```") ||
+                                          g_str_has_prefix(row[0], "~~~") || g_str_has_prefix(row[0], "# "))))
         return true;
     for (size_t i = 0; i < count && (is_rule || is_repeat); i++) {
         size_t length = strspn(row[i], "-=:+ ");
@@ -66,6 +77,8 @@ static bool is_decoration(const struct reader *reader)
         is_rule = is_rule && !row[i][length];
         is_repeat = is_repeat && g_ascii_strcasecmp(row[i], names[i]) == 0;
     }
+    if (reader->exact)
+        return is_repeat && count > 1;
     return is_repeat || (is_rule && longest >= RULE_MIN_LENGTH);
 }
 
@@ -78,6 +91,7 @@ static void on_row(int end, void *context)
 
     while (cells->len > reader->row_start && !*(const char *)cells->pdata[cells->len - 1])
         g_ptr_array_set_size(cells, (int)cells->len - 1);
+    reader->n_above += !table->n_columns && cells->len && !is_header(reader);
     if (!table->n_columns && is_header(reader))
         table->n_columns = cells->len;
     else if (table->n_columns && !is_decoration(reader))
@@ -92,6 +106,11 @@ static void on_row(int end, void *context)
         base_table_die(table, table->n_rows - 1,
                        "it has %u cells, and the header %zu.\nQuote a value that holds a \"%c\".",
                        cells->len - reader->row_start, table->n_columns, table->separator);
+    if (reader->exact && written_end - reader->row_start < table->n_columns)
+        base_table_die(table, table->n_rows - 1,
+                       "it has only %u of the header's %zu cells.\nAdd the rest, with a \"%c\" before each, "
+                       "even if empty.",
+                       written_end - reader->row_start, table->n_columns, table->separator);
     while (cells->len - reader->row_start < table->n_columns)
         g_ptr_array_add(cells, cells->len < written_end ? "" : (char *)base_table_filler);
     reader->row_start = cells->len;
@@ -112,7 +131,11 @@ static void parse(struct reader *reader, const char *text)
         csv_parse(&parser, next, length, on_cell, on_row, reader);
         next += length;
     }
-    csv_fini(&parser, on_cell, on_row, reader);
+    csv_set_opts(&parser, reader->exact && reader->table->n_columns ? CSV_STRICT | CSV_STRICT_FINI : 0);
+    if (csv_fini(&parser, on_cell, on_row, reader) < 0)
+        base_die(BASE_EXIT_USAGE,
+                 "%s: a quote after line %u is never closed.\nClose it, and double any quote inside a value.",
+                 reader->table->path, g_array_index(reader->table->lines, unsigned, reader->table->n_rows));
     csv_free(&parser);
 }
 
@@ -138,6 +161,16 @@ static char *read_text(const char *path)
     return g_string_free(text, FALSE);
 }
 
+static struct base_table *new_table(const char *path, char separator)
+{
+    struct base_table *table = g_new(struct base_table, 1);
+
+    *table = (struct base_table){g_strdup(path), separator, .cells = g_ptr_array_new(),
+                                 .lines = g_array_new(FALSE, FALSE, sizeof(unsigned)),
+                                 .storage = g_string_chunk_new(64 * KIB)};
+    return table;
+}
+
 struct base_table *base_table_read(const char *path, const char *const *required)
 {
     g_autofree char *text = read_text(path), *names = g_strjoinv(" and ", (char **)required);
@@ -146,10 +179,7 @@ struct base_table *base_table_read(const char *path, const char *const *required
         base_die(BASE_EXIT_USAGE,
                  "%s, line 1: the file is empty.\nIt needs a header that names %s, and rows.", path, names);
     for (const char *separator = SEPARATORS; *separator; separator++) {
-        struct base_table *table = g_new(struct base_table, 1);
-        *table = (struct base_table){g_strdup(path), *separator, .cells = g_ptr_array_new(),
-                                     .lines = g_array_new(FALSE, FALSE, sizeof(unsigned)),
-                                     .storage = g_string_chunk_new(64 * KIB)};
+        struct base_table *table = new_table(path, *separator);
         parse(&(struct reader){table, required}, text);
         if (table->n_rows)
             return table;
@@ -160,6 +190,56 @@ struct base_table *base_table_read(const char *path, const char *const *required
     }
     base_die(BASE_EXIT_USAGE, "%s, line 1: there is no header that names %s.\nAdd one above the rows.", path,
              names);
+}
+
+/* The one that is most common outside quotes in the first line that has any text. */
+static char likeliest_separator(const char *text)
+{
+    unsigned counts[UINT8_MAX + 1] = {0};
+    bool quoted = false;
+    char best = ',';
+
+    for (text += strspn(text, " \r\n"); *text && (quoted || !strchr("\r\n", *text)); text++) {
+        quoted ^= *text == '"';
+        counts[(uint8_t)*text] += !quoted;
+    }
+    for (const char *separator = SEPARATORS; *separator; separator++)
+        if (counts[(uint8_t)*separator] > counts[(uint8_t)best])
+            best = *separator;
+    return best;
+}
+
+/* NULL if there is no such header. */
+static struct base_table *parse_exact(const char *path, const char *text, char separator,
+                                      const char *const *wanted)
+{
+    struct reader reader = {new_table(path, separator), wanted, .exact = true};
+
+    parse(&reader, text);
+    if (!reader.table->n_columns) {
+        base_table_free(reader.table);
+        return NULL;
+    }
+
+    unsigned line = g_array_index(reader.table->lines, unsigned, 0);
+    if (!reader.table->n_rows)
+        base_die(BASE_EXIT_USAGE, "%s, line %u: the header has no rows below it.", path, line);
+    if (reader.n_above)
+        base_log("the header of %s is line %u; what is above it is left out.", path, line);
+    return reader.table;
+}
+
+struct base_table *base_table_read_exact(const char *path, const char *const *wanted)
+{
+    g_autofree char *text = read_text(path);
+    char likeliest = likeliest_separator(text);
+    struct base_table *table = parse_exact(path, text, likeliest, wanted);
+
+    for (const char *separator = SEPARATORS; !table && *separator; separator++)
+        table = parse_exact(path, text, *separator, wanted);
+    if (!table && !(table = parse_exact(path, text, likeliest, (const char *[]){NULL})))
+        base_die(BASE_EXIT_USAGE, "%s, line 1: the file is empty.\nIt needs a header, and rows.", path);
+    return table;
 }
 
 void base_table_free(struct base_table *table)

@@ -18,7 +18,15 @@ struct base_table {
 
 /* The header is the first row that has all of `required`, which ends with NULL, in any case. "-" is stdin. */
 struct base_table *base_table_read(const char *path, const char *const *required);
+
+/* For values that must stay as they are: quoted cells are not trimmed, only empty rows and repeats of the
+ * header are left out, and a short row is an error. The header is the first row that has any of `wanted`, or
+ * else the first row. */
+struct base_table *base_table_read_exact(const char *path, const char *const *wanted);
 void base_table_free(struct base_table *table);
+
+/* In any case. */
+bool base_table_names_match(const char *a, const char *b);
 
 /* -1 if there is none. */
 int base_table_column(const struct base_table *table, const char *name);

@@ -109,6 +109,7 @@ def million(folder: Path) -> None:
         lines = numbers(user, 1000000)
         times = interleave(5, {
             "as a cross product": lambda: accept("{1}-{2}", ":::", *thousand, ":::", *thousand),
+            "as a range": lambda: accept(":::", "1..1000000"),
             "as lines on stdin": lambda: accept(stdin=lines),
         })
         peak_mib = status_kib(pool.coordinator.process.pid, "VmHWM") / 1024

@@ -1,5 +1,6 @@
 add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
 target_sources(disp_deliver PRIVATE deliver/logbook.c)
+target_sources(disp_deliver PRIVATE deliver/ledger.c)
 target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
 
 add_executable(fallow
@@ -16,5 +17,6 @@ add_executable(fallow
 target_sources(fallow PRIVATE commands/logout.c)
 target_sources(fallow PRIVATE
   commands/control.c commands/logs.c commands/results.c commands/retry.c pool/visit.c)
+target_sources(fallow PRIVATE commands/parallel.c submit/params.c submit/range.c submit/resume.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow)

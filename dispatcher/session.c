@@ -34,6 +34,8 @@ struct session {
     uint64_t job; /* 0 until the coordinator has named it */
     const char *folder;
     bool detach;
+    bool once;
+    int once_status; /* as a shell would give it */
 
     /* Submitting. The feed belongs to the feeder while `feeding`. */
     struct disp_feed *feed; /* NULL for `wait`, and once all of the job is accepted */
@@ -154,6 +156,7 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
         start_delivering(session, session->folder, session->job, accepted->created_unix_s);
         disp_logbook_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
                           session->job, true);
+        disp_ledger_init(&session->landing.ledger, &session->feed->job.spec, session->folder);
     }
     if (!accepted->last) {
         session->accepted_tasks = accepted->tasks;
@@ -185,6 +188,8 @@ static void run_delivery(struct wire_work *work)
 {
     struct session *session = WIRE_WORK_OWNER(work, struct session, deliver);
     session->batch_error = disp_deliver(&session->landing, bytes_of(session->batch));
+    if (session->batch_error == 0)
+        disp_ledger_commit(&session->landing.ledger);
     if (session->batch_error == 0)
         disp_bookmark_set(&session->bookmark, session->batch_cursor);
 }
@@ -237,6 +242,10 @@ static int take_batch(struct session *session, const msg_ResultBatch *batch)
     session->batch_error = 0;
     session->n_fetching = 1;
     for (msg_Result result; WIRE_LIST_NEXT(&results, Result, &result); n++) {
+        if (session->once && result.outcome <= msg_OUTCOME_SIGNALLED)
+            session->once_status =
+                (int)((result.status + (result.outcome == msg_OUTCOME_SIGNALLED ? EXIT_BY_SIGNAL : 0)) &
+                      0xff);
         if (!result.has_stored)
             continue;
         g_autofree char *path = disp_landing_incoming_path(&session->landing, n);
@@ -259,6 +268,7 @@ static void attach(struct session *session, const msg_JobStatus *status)
                      "Make it, or name another with --into DIR.",
                      status->id, folder);
         start_delivering(session, folder, status->id, status->created_unix_s);
+        disp_ledger_init(&session->landing.ledger, &status->spec, folder);
         if (status->collected)
             disp_screen_log("job %lu has been delivered already.", status->id);
         session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);
@@ -300,6 +310,10 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
                         landing->record);
     if (status->state < msg_JOB_DONE || (!status->collected && status->state != msg_JOB_CANCELLED))
         die_detached(session, session->leave_status, "detached");
+    if (session->once_status && !session->leave_status) {
+        end(session, session->once_status);
+        return;
+    }
     disp_progress_sum_up(status, landing->n_files);
     int exit_status = status->state == msg_JOB_DONE ? BASE_EXIT_DONE : BASE_EXIT_FAILED;
     end(session, session->leave_status ? session->leave_status : exit_status);
@@ -414,7 +428,7 @@ static void on_signal(void *context, int number)
         return;
     disp_screen_clear();
     session->leave_status = EXIT_BY_SIGNAL + number;
-    session->cancelling = session->cancels = session->cancels && number == SIGINT;
+    session->cancelling = session->cancels = session->cancels && (number == SIGINT || session->once);
     if (!session->client->link)
         give_up(session);
     if (session->cancelling)
@@ -451,6 +465,7 @@ int disp_session_run(const struct disp_request *request)
     session = (struct session){
         .client = disp_client_new(), .feed = &feed, .detach = request->detach, .cancels = true};
     disp_progress_init(&session.progress);
+    session.once = request->once;
     disp_feed_init(&feed, request, session.client->embedded);
     disp_feed_next(&feed);
     session.folder = feed.job.folder;

@@ -121,8 +121,10 @@ char *disp_failure_text(const msg_Result *result)
 
     for (struct bytes rest = result->payload, value; wire_payload_next(&rest, &value);)
         append_word(values, value);
-    g_string_printf(out, "task %lu (%s) failed%s%s", result->attempt.task + 1, values->str,
-                    *agent ? " on " : "", agent);
+    g_string_printf(out, "task %lu", result->attempt.task + 1);
+    if (values->len)
+        g_string_append_printf(out, " (%s)", values->str);
+    g_string_append_printf(out, " failed%s%s", *agent ? " on " : "", agent);
 
     const char *signal_name = sigabbrev_np((int)MIN(result->status, INT_MAX));
     if (result->outcome == msg_OUTCOME_EXITED)

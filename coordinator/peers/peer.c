@@ -181,6 +181,7 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return message->session.has_spec ? coord_submission_start(peer, message)
                                          : coord_delivery_attach(peer, message);
     case msg_Message_values_tag:
+    case msg_Message_skip_tag:
     case msg_Message_inputs_tag:
     case msg_Message_grow_tag:
         return coord_submission_continue(peer, message);

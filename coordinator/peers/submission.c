@@ -21,6 +21,7 @@ struct coord_submission {
     uint64_t lists_bytes; /* of all its values and inputs */
     double stated_s;      /* the sum of the costs that its values state, */
     uint64_t n_stated;    /* and their number */
+    uint64_t skipped_end; /* past the last task that is skipped */
     bool has_grown, closed;
 
     /* A round looks for missing files and fetches them; one that finds none commits the Grow that waits. */
@@ -63,6 +64,8 @@ static bool is_valid_spec(const msg_JobSpec *spec)
     struct bytes folder = spec->folder;
 
     if (MAX(spec->results_folder.size, spec->joblog.size) > PATH_MAX)
+        return false;
+    if (!is_list_of_text(spec->columns) || spec->columns.size > WIRE_SPEC_MAX_BYTES)
         return false;
     if (spec->has_saves && !are_valid_saves(&spec->saves))
         return false;
@@ -284,6 +287,32 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
     return coord_request(peer, message, store_inputs, NULL);
 }
 
+static void store_skips(struct coord_request *request, struct coord_store *store)
+{
+    const msg_Skip *skip = &request->message.skip;
+    g_autoptr(GString) results = g_string_new(NULL);
+
+    for (size_t i = 0; i < skip->tasks.size * 8; i++)
+        if (skip->tasks.data[i / 8] >> i % 8 & 1)
+            WIRE_LIST_ADD(results, Result,
+                          (&(msg_Result){true, {request->job, skip->first + i}, .skipped = true}));
+    coord_store_add_results(store, request->job, bytes_of(results));
+}
+
+static int add_skips(struct coord_peer *peer, const msg_Message *message)
+{
+    struct coord_submission *submission = peer->submission;
+    const msg_Skip *skip = &message->skip;
+
+    if (submission->has_grown || skip->first < submission->skipped_end ||
+        skip->first >= WIRE_MAX_RESUMED_TASKS || skip->tasks.size > WIRE_SKIP_MAX_BYTES)
+        return -EBADMSG;
+    for (size_t i = 0; i < skip->tasks.size * 8; i++)
+        if (skip->tasks.data[i / 8] >> i % 8 & 1)
+            submission->skipped_end = skip->first + i + 1;
+    return coord_request(peer, message, store_skips, NULL);
+}
+
 static int grow(struct coord_peer *peer, bool last)
 {
     struct coord_submission *submission = peer->submission;
@@ -295,6 +324,8 @@ static int grow(struct coord_peer *peer, bool last)
             tasks = UINT64_MAX;
         payload_bytes += submission->longest_bytes[axis];
     }
+    if (tasks < submission->skipped_end)
+        return -EBADMSG;
     if (tasks > WIRE_MAX_TASKS)
         return coord_peer_refuse(peer, msg_FAULT_REQUEST, "a job can have at most %lu tasks.\nSplit it.",
                                  WIRE_MAX_TASKS);
@@ -317,6 +348,8 @@ int coord_submission_continue(struct coord_peer *peer, const msg_Message *messag
 {
     if (!peer->submission || peer->submission->closed || peer->submission->grow_waits)
         return -EBADMSG;
+    if (message->which_body == msg_Message_skip_tag)
+        return add_skips(peer, message);
     if (message->which_body == msg_Message_grow_tag)
         return grow(peer, message->grow.last);
 

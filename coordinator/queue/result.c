@@ -1,9 +1,11 @@
 /* From an agent's result to a committed one. Results are gathered and committed together; only then is the
  * agent told that it may forget them. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
+#include "wire/files/hash.h"
 
 /* A result waits this long for others to share its disk sync. A job's last result does not wait. */
 #define COMMIT_DELAY_MS 100
@@ -92,6 +94,9 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
 
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
     result.attempt.proof = 0;
+    result.values_key = wire_hash_key(task->task.payload);
+    result.taken_unix_ns = base_clock_ns(CLOCK_REALTIME);
+    result.skipped = false;
     result.payload =
         bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
     if (job->spec.results_folder.size || job->spec.joblog.size)

@@ -155,6 +155,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
         coord_store_get_status(store, base_sql_uint(row, 0), COORD_COMMAND, storage, &status);
         status.spec.words = first_words(status.spec.words);
         status.spec.asked_inputs.size = 0;
+        status.spec.columns.size = 0;
         WIRE_LIST_ADD(out_list, JobStatus, &status);
     }
 }

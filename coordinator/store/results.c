@@ -39,7 +39,7 @@ void coord_store_add_results(struct coord_store *store, uint64_t job, struct byt
     msg_Result result;
 
     coord_store_get_status(store, job, COORD_COUNTS, NULL, &status);
-    if (status.state != msg_JOB_RUNNING)
+    if (status.state != msg_JOB_RUNNING && status.state != msg_JOB_STAGING)
         return;
     bool keep_order = SQL_NUMBER(store->sql, "SELECT keep_order FROM job WHERE id = ?", SQL_INT(job));
     uint64_t first_place = first_place_of(store, job), next_place = coord_store_next_place(store, job);
@@ -71,6 +71,9 @@ void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *
                   SQL_INT(job), SQL_INT(*cursor));
     uint64_t stored_bytes = 0;
 
+    /* Skipped tasks have their results before the job is accepted. */
+    if (!SQL_NUMBER(store->sql, "SELECT tasks FROM job WHERE id = ?", SQL_INT(job)))
+        return;
     /* A gap is a task that is still to finish, unless the job was cancelled. */
     while (out_list->len < DELIVERY_BYTES && stored_bytes < DELIVERY_STORED_BYTES && base_sql_row(row) &&
            (ended || base_sql_uint(row, 0) == *cursor ||

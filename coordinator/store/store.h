@@ -180,7 +180,7 @@ void coord_store_get_payloads(struct coord_store *store, uint64_t job, uint32_t 
 
 /* ---- results.c */
 
-/* Keeps the first result of each task of a running job, and ignores any other. */
+/* Keeps the first result of each task of a staging or running job, and ignores any other. */
 void coord_store_add_results(struct coord_store *store, uint64_t job, struct bytes results);
 
 /* The first place in the order of delivery that is behind all that the job has used. */

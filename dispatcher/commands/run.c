@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
+#include "dispatcher/commands/parallel.h"
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/dry_run.h"
 #include "dispatcher/session.h"
@@ -18,6 +19,12 @@ enum {
     OPTION_DISK,
     OPTION_TIME_LIMIT,
     OPTION_COST,
+    OPTION_PARAMS,
+    OPTION_LINK,
+    OPTION_NO_RANGES,
+    OPTION_ONCE,
+    OPTION_RESUME,
+    OPTION_HARMLESS,
     OPTION_SEED,
     OPTION_CHECKPOINT,
     OPTION_CHECKPOINT_SIGNAL,
@@ -76,12 +83,67 @@ static int32_t priority_or_die(const char *text)
     return (int32_t)priority;
 }
 
+/* The options that say which tasks there are. False for any other. */
+static bool take_task_option(struct disp_request *request, int option)
+{
+    switch (option) {
+    case OPTION_PARAMS:
+        if (request->params)
+            base_die(BASE_EXIT_USAGE, "a job takes one --params table.\nAdd other values with :::.");
+        request->params = optarg;
+        return true;
+    case 'C':
+        request->colsep = optarg;
+        return true;
+    case OPTION_LINK:
+        request->link = true;
+        return true;
+    case OPTION_NO_RANGES:
+        request->no_ranges = true;
+        return true;
+    case OPTION_RESUME:
+        request->resume = true;
+        return true;
+    case OPTION_ONCE:
+        request->once = true;
+        return true;
+    case 'c':
+        /* Make gives it to its SHELL. */
+        if (!request->once)
+            base_die(BASE_EXIT_USAGE,
+                     "-c goes only after --once.\nOne quoted string is a bash line without it.");
+        return true;
+    default:
+        return option == OPTION_HARMLESS;
+    }
+}
+
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
         {"keep-order", no_argument, NULL, 'k'},
         {"jobs", required_argument, NULL, 'j'},
+        {"max-procs", required_argument, NULL, 'j'},
+        {"maxprocs", required_argument, NULL, 'j'},
+        {"keeporder", no_argument, NULL, 'k'},
         {"null", no_argument, NULL, '0'},
+        {"params", required_argument, NULL, OPTION_PARAMS},
+        {"colsep", required_argument, NULL, 'C'},
+        {"col-sep", required_argument, NULL, 'C'},
+        {"link", no_argument, NULL, OPTION_LINK},
+        {"xapply", no_argument, NULL, OPTION_LINK},
+        {"no-ranges", no_argument, NULL, OPTION_NO_RANGES},
+        {"once", no_argument, NULL, OPTION_ONCE},
+        {"resume", no_argument, NULL, OPTION_RESUME},
+        {"dryrun", no_argument, NULL, OPTION_DRY_RUN},
+        {"will-cite", no_argument, NULL, OPTION_HARMLESS},
+        {"willcite", no_argument, NULL, OPTION_HARMLESS},
+        {"no-notice", no_argument, NULL, OPTION_HARMLESS},
+        {"nonotice", no_argument, NULL, OPTION_HARMLESS},
+        {"nn", no_argument, NULL, OPTION_HARMLESS},
+        {"gnu", no_argument, NULL, OPTION_HARMLESS},
+        {"plain", no_argument, NULL, OPTION_HARMLESS},
+        {"group", no_argument, NULL, OPTION_HARMLESS},
         {"in", required_argument, NULL, OPTION_IN},
         {"env", required_argument, NULL, OPTION_ENV},
         {"cores", required_argument, NULL, OPTION_CORES},
@@ -111,11 +173,14 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
     request =
         (struct disp_request){.separator = '\n', .inputs = g_ptr_array_new(), .variables = g_ptr_array_new()};
     request.seed = (uint32_t)g_random_int_range(0, WIRE_SEED_MAX);
-    for (int option; (option = getopt_long(argc, argv, "+:kj:0h", options, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, "+:kj:P:C:c0h", options, NULL)) != -1;) {
+        if (take_task_option(&request, option))
+            continue;
         switch (option) {
         case 'k':
             request.keep_order = true;
             break;
+        case 'P':
         case 'j':
             request.max_running = (uint32_t)base_number_or_die("-j", optarg, 0, UINT32_MAX);
             break;
@@ -144,10 +209,11 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             request.shape.time_s = duration_or_die("--time-limit", optarg);
             break;
         case OPTION_SEED:
+            request.has_seed = true;
             request.seed = (uint32_t)base_number_or_die("--seed", optarg, 0, WIRE_SEED_MAX - 1);
             break;
         case OPTION_COST:
-            request.cost_column = (uint32_t)base_number_or_die("--cost", optarg, 1, UINT16_MAX);
+            request.cost = optarg;
             break;
         case OPTION_CHECKPOINT:
             request.saves.folder = bytes_of_text(optarg);
@@ -182,6 +248,8 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             request.copying = option == OPTION_COPIES ? msg_COPYING_ANYWHERE : msg_COPYING_NEVER;
             break;
         default:
+            if (option == '?')
+                disp_parallel_refuse_option(argv);
             disp_command_other_option(command, option, argv);
         }
     }
@@ -207,6 +275,7 @@ const struct disp_command disp_run = {
     "Usage: fallow run [OPTION...] COMMAND [ARG...] [::: VALUE... | :::+ VALUE... | :::: FILE]...\n"
     "Run COMMAND once for each value, or for each combination of values from several sources.\n"
     "With no source, the values are the lines of stdin. :::+ pairs its values with those before.\n"
+    "A source of one word such as 1..1000, 001..100 or 0..1..0.05 is a range.\n"
     "\n"
     "Files that the command names below the working folder go with it, and files that it\n"
     "makes or changes there come back. Several words run directly; one quoted string, or a\n"
@@ -220,6 +289,12 @@ const struct disp_command disp_run = {
     "  -k, --keep-order    print output in the order of the values, not as tasks finish\n"
     "  -j, --jobs N        run at most N tasks at once\n"
     "  -0, --null          values in files and stdin end with NUL, not newline\n"
+    "  --params FILE.csv   one task for each row; {name} is the column of that name\n"
+    "  -C, --colsep REGEX  cut each value into {1}, {2} and so on\n"
+    "  --link              pair the sources' values, starting shorter sources again\n"
+    "  --no-ranges         take a word such as 1..9 as text\n"
+    "  --resume            skip tasks that came home from the same command, if their files are unchanged\n"
+    "  --once              run the command once, as it is written, and exit with its status\n"
     "  --in PATH           also send this file, folder or glob; it may hold {}\n"
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
@@ -228,7 +303,7 @@ const struct disp_command disp_run = {
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
     "  --time-limit T      stop and fail a task that has run this long, time frozen apart\n"
     "  --seed N            give the tasks the same {seed}s as any other job with this N\n"
-    "  --cost N            value {N} is the task's cost in seconds (default: learned as tasks end)\n"
+    "  --cost N|NAME       that value is the task's cost in seconds (default: learned as tasks end)\n"
     "  --checkpoint DIR    tasks save their state there, and resume from it on any machine\n"
     "  --checkpoint-signal SIG  the signal that asks a task to save, such as USR1\n"
     "  --checkpoint-every T     how often a save is asked for and sent to the pool (default 10m)\n"

@@ -41,6 +41,8 @@ static int take_piece(struct delivery *delivery, enum pass pass, uint64_t task, 
     int error = 0;
 
     if (pass == FILES)
+        disp_ledger_note_piece(&delivery->landing->ledger, piece);
+    if (pass == FILES)
         return disp_landing_take(delivery->landing, task, piece);
     if (pass == STANDARD_OUT && piece->kind == msg_PIECE_STDOUT) {
         bytes_append(delivery->pending, piece->data);
@@ -108,8 +110,10 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
     int error = 0;
 
     for (msg_Result result; !error && WIRE_LIST_NEXT(&results, Result, &result); n++) {
+        uint64_t n_troubles = landing->n_troubles;
         error = result.has_stored ? deliver_stored(&delivery, &result, n)
                                   : deliver_output(&delivery, &result, result.output, false);
+        disp_ledger_note_result(&landing->ledger, &result, landing->n_troubles == n_troubles);
         if (!error && wire_result_failed(&result) && (error = flush_stdout(&delivery)) == 0) {
             g_autofree char *text = disp_failure_text(&result);
             disp_screen_log("%s.", text);

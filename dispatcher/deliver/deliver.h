@@ -2,6 +2,7 @@
  * All of it blocks, and runs on a lane. */
 #pragma once
 
+#include "dispatcher/deliver/ledger.h"
 #include "wire/format/message.h"
 
 /* What comes back is untrusted. It lands only below the working folder, through no link, and destroys
@@ -11,6 +12,7 @@ struct disp_landing {
     int folder_fd, journal_fd;
     char *draft_name;
     GHashTable *authors; /* by path: the task whose version stands there */
+    struct disp_ledger ledger;
     bool needs_sync;
     uint64_t n_files, n_replaced, n_troubles;
     char *why;                    /* of the error that stopped delivery */

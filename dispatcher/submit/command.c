@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/table.h"
 #include "dispatcher/pool/client.h"
 #include "dispatcher/submit/submit.h"
 
@@ -64,7 +65,7 @@ static bool check_placeholders(char *const *words, size_t n_words, uint32_t n_co
 
     for (size_t i = 0; i < n_words; i++) {
         for (struct wire_placeholder each = {.end = words[i]}; wire_template_find(each.end, &each);
-             found = true)
+             found |= each.column != WIRE_BRACE)
             if (each.column > (int)n_columns)
                 base_die(BASE_EXIT_USAGE,
                          "the command has %.*s, but each task has only %u value%s.\n"
@@ -116,7 +117,7 @@ static void check_program(const struct disp_job *job)
 static void set_words(struct disp_job *job, char *const *words, size_t n_words, uint32_t n_columns)
 {
     g_autoptr(GPtrArray) all = g_ptr_array_new();
-    bool has_placeholder = check_placeholders(words, n_words, n_columns);
+    bool has_placeholder = check_placeholders(words, n_words, n_columns) || n_columns == 0;
 
     if (is_shell_line(words, n_words)) {
         g_autofree char *line = join_line(words, n_words);
@@ -185,7 +186,7 @@ static void set_saves(msg_JobSpec *spec, msg_Saves saves, uint32_t n_columns)
     if (!base_path_is_beneath(saves.folder))
         base_die(BASE_EXIT_USAGE,
                  "--checkpoint takes a folder below the working one, such as state/{#}, not \"%s\".", given);
-    if (!check_placeholders(&given, 1, n_columns) && spec->in_place)
+    if (!check_placeholders(&given, 1, n_columns) && spec->in_place && n_columns)
         base_log("with no pool, tasks run in place, so they all share %s.\nPut {#} in its name to give each "
                  "its own.",
                  given);
@@ -227,6 +228,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
                  .seed = request->seed},
         .folder = g_canonicalize_filename(here, NULL),
         .word_list = g_string_new(NULL),
+        .columns = g_string_new(NULL),
         .environment = g_string_new(NULL),
     };
     struct stat named, actual;
@@ -238,7 +240,11 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
     set_saves(&job->spec, request->saves, sources->n_columns);
     set_environment(job, request->variables);
     set_aftercare(job, request);
-    if (job->word_list->len + job->environment->len + job->asked_inputs->len > WIRE_SPEC_MAX_BYTES)
+    for (size_t i = 0; sources->table && i < sources->table->n_columns; i++)
+        wire_list_add(job->columns, bytes_of_text(base_table_name(sources->table, i)));
+    job->spec.columns = bytes_of(job->columns);
+    if (job->word_list->len + job->environment->len + job->columns->len + job->asked_inputs->len >
+        WIRE_SPEC_MAX_BYTES)
         base_die(
             BASE_EXIT_USAGE,
             "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",

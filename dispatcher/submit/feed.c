@@ -1,9 +1,39 @@
 /* Puts a job's messages in order: Session, then Values and Inputs, then Grow; and again for more of stdin. */
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "dispatcher/commands/parallel.h"
 #include "dispatcher/submit/submit.h"
 
 #define FRAMES_MAX_BYTES GIB
+
+/* A template as the user wrote it, in the form that the pool takes. It lives as long as the process. */
+static char *resolve(const struct disp_feed *feed, const char *text)
+{
+    if (feed->request.once)
+        return wire_template_escape(text);
+    disp_parallel_refuse_replacements(text);
+    return disp_params_resolve(feed->sources.table, text);
+}
+
+static const struct disp_request *resolve_templates(struct disp_feed *feed,
+                                                    const struct disp_request *request, size_t n_words)
+{
+    struct disp_request *own = &feed->request;
+
+    *own = *request;
+    own->arguments = g_new0(char *, n_words + 1);
+    own->inputs = g_ptr_array_new();
+    for (size_t i = 0; i < n_words; i++)
+        own->arguments[i] = resolve(feed, request->arguments[i]);
+    for (guint i = 0; i < request->inputs->len; i++)
+        g_ptr_array_add(own->inputs, resolve(feed, request->inputs->pdata[i]));
+    if (request->saves.folder.data) {
+        g_autofree char *folder = bytes_to_text(request->saves.folder);
+        own->saves.folder = bytes_of_text(resolve(feed, folder));
+    }
+    return own;
+}
 
 void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, bool in_place)
 {
@@ -13,17 +43,23 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
         n_words++;
     if (n_words == 0)
         base_die(BASE_EXIT_USAGE, "`fallow run` needs a command, as in `fallow run gzip -k {} ::: *.csv`.\n"
-                                  "See `fallow run --help`.");
+                                  "If the values are commands, write `fallow run bash -c {}`.");
+    if (request->once && (request->arguments[n_words] || request->params || request->colsep || request->cost))
+        base_die(BASE_EXIT_USAGE, "--once runs one command, so it takes no values.\n"
+                                  "Leave it out; or, if ::: is text, quote the whole command as one string.");
 
     *feed =
         (struct disp_feed){.all_at_once = request->detach || request->waits, .frames = g_string_new(NULL)};
-    disp_sources_init(&feed->sources, request->arguments + n_words, request->separator);
-    feed->cost_column = request->cost_column;
+    disp_sources_init(&feed->sources, request, n_words);
+    request = resolve_templates(feed, request, n_words);
+    feed->cost_column = request->cost ? disp_params_cost_column(feed->sources.table, request->cost) : 0;
     if (feed->cost_column > feed->sources.n_columns)
         base_die(BASE_EXIT_USAGE,
                  "--cost %u names a value that tasks lack: each has %u.\nAdd the costs with :::+.",
                  feed->cost_column, feed->sources.n_columns);
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
+    feed->job.spec.recipe = disp_resume_recipe(&feed->job, request);
+    feed->job.spec.submitted_unix_ns = base_clock_ns(CLOCK_REALTIME);
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
     feed->shipment.seed = request->seed;
@@ -37,7 +73,8 @@ static void add_cost(GString *traits, const struct disp_axis *axis, guint index,
     struct bytes columns = disp_axis_value(axis, index), value = {0};
 
     while (column--)
-        wire_payload_next(&columns, &value);
+        if (!wire_payload_next(&columns, &value))
+            value.size = 0;
 
     g_autofree char *text = bytes_to_text(value);
     char *end;
@@ -106,6 +143,8 @@ void disp_feed_next(struct disp_feed *feed)
         feed->started = true;
     } while (feed->sources.streaming && feed->all_at_once);
 
+    if (feed->request.resume)
+        disp_resume_add_skips(feed);
     if (is_first)
         prepend_session(feed);
     feed->ended = !feed->sources.streaming;

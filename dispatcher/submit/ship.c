@@ -93,6 +93,12 @@ static void add_entry(struct disp_shipment *shipment, const char *path, const st
     if (!(input.has_blob || S_ISDIR(status->st_mode)) || g_hash_table_contains(shipment->of_job, path) ||
         !g_hash_table_add(of_job ? shipment->of_job : shipment->of_scope, g_strdup(path)))
         return;
+    if (shipment->inspect) {
+        shipment->scope_bytes++;
+        if (input.has_blob)
+            shipment->inspect(shipment, path, false);
+        return;
+    }
     if (!base_path_is_beneath(input.path))
         die_unreadable(path, ENAMETOOLONG);
     if (input.has_blob)
@@ -125,6 +131,9 @@ static void add_tree(struct disp_shipment *shipment, const char *path, bool with
     size_t skip = strcmp(path, ".") == 0 ? 2 : 0;
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
+        if (shipment->inspect && entry->fts_info == FTS_D && entry->fts_pathlen > skip &&
+            entry->fts_name[0] != '.')
+            shipment->inspect(shipment, entry->fts_path + skip, false);
         if (entry->fts_level > 0 && entry->fts_name[0] == '.' && !with_hidden) {
             mention_hidden(shipment, entry->fts_path, path);
             fts_set(tree, entry, FTS_SKIP);
@@ -224,9 +233,13 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
 
     if (!*name || g_strlcpy(path, name, sizeof path) >= sizeof path)
         return;
+    if (shipment->inspect)
+        shipment->inspect(shipment, name, true);
     if (!base_path_is_beneath(bytes_of_text(name))) {
         g_autofree char *absolute = g_canonicalize_filename(name, shipment->folder);
         const char *within = base_path_within(shipment->folder, absolute);
+        if (!within && shipment->inspect)
+            return;
         if (!within && naming & DISP_ASKED)
             base_die(BASE_EXIT_USAGE,
                      "--in %s is outside the working folder.\nRun from a folder that holds it, or link to it "

@@ -5,6 +5,7 @@
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/table.h"
 #include "dispatcher/submit/submit.h"
 
 #define READ_BYTES (256 * KIB)
@@ -142,62 +143,184 @@ static struct disp_axis read_file(const char *path, char separator, bool keeps_p
     return without_blanks(axis, keeps_places);
 }
 
+/* As in GNU parallel, each column loses the white space around it. */
+static struct disp_axis split_columns(struct disp_axis whole, const GRegex *colsep)
+{
+    struct disp_axis split = new_axis(1);
+
+    for (guint i = 0; i < whole.ends->len; i++) {
+        g_auto(GStrv) columns = g_regex_split(colsep, (const char *)disp_axis_value(&whole, i).data, 0);
+        uint32_t count = 0;
+        for (; columns[count]; count++)
+            g_string_append_c(g_string_append(split.data, g_strstrip(columns[count])), '\0');
+        if (count == 0)
+            g_string_append_c(split.data, '\0');
+        if (i && MAX(count, 1) != split.n_columns && !split.ragged)
+            split.ragged = i + 1;
+        split.n_columns = MAX(split.n_columns, count);
+        end_value(&split);
+    }
+    free_axis(&whole);
+    return split;
+}
+
+/* Replaces the last `n_axes` axes with one of `count` values. An axis with fewer starts again. */
+static void join_last(struct disp_sources *sources, uint32_t n_axes, guint count)
+{
+    struct disp_axis *end = sources->axes + sources->n_axes, *first = end - n_axes, joined = new_axis(0);
+
+    for (guint i = 0; i < count; i++) {
+        for (const struct disp_axis *axis = first; axis < end; axis++)
+            bytes_append(joined.data, disp_axis_value(axis, i % axis->ends->len));
+        check_length(&joined, 0, "the linked source");
+        end_value(&joined);
+    }
+    for (struct disp_axis *axis = first; axis < end; axis++) {
+        joined.n_columns += axis->n_columns;
+        joined.ragged = axis->ragged;
+        free_axis(axis);
+    }
+    *first = joined;
+    sources->n_axes -= n_axes - 1;
+}
+
 static void add_source(struct disp_sources *sources, struct disp_axis more, bool linked)
 {
-    sources->n_columns++;
-    if (!linked || sources->n_axes == 0) {
-        if (sources->n_axes == WIRE_MAX_AXES)
-            base_die(BASE_EXIT_USAGE, "a job can combine at most %d sources.", WIRE_MAX_AXES);
-        sources->axes[sources->n_axes++] = more;
-        return;
-    }
+    const struct disp_axis *last = sources->n_axes ? &sources->axes[sources->n_axes - 1] : NULL;
 
-    struct disp_axis *last = &sources->axes[sources->n_axes - 1], joined = new_axis(last->n_columns + 1);
+    if (last && last->ragged)
+        base_die(BASE_EXIT_USAGE,
+                 "--colsep cuts value %lu of a source into more or fewer columns than those before it, which "
+                 "would "
+                 "renumber the next source's.\nMake them even, or put that source last.",
+                 last->ragged);
+    if (sources->n_axes == WIRE_MAX_AXES)
+        base_die(BASE_EXIT_USAGE, "a job can combine at most %d sources.", WIRE_MAX_AXES);
+    if (sources->colsep)
+        more = split_columns(more, sources->colsep);
+    sources->n_columns += more.n_columns;
+    sources->axes[sources->n_axes++] = more;
+    if (!linked || !last)
+        return;
+
     if (last->ends->len != more.ends->len)
         base_log("linked sources have %u and %u values; those without a partner are left out.",
                  last->ends->len, more.ends->len);
-    for (guint i = 0; i < MIN(last->ends->len, more.ends->len); i++) {
-        bytes_append(joined.data, disp_axis_value(last, i));
-        bytes_append(joined.data, disp_axis_value(&more, i));
-        end_value(&joined);
-    }
-    free_axis(last);
-    free_axis(&more);
-    *last = joined;
+    join_last(sources, 2, MIN(last->ends->len, more.ends->len));
 }
 
-void disp_sources_init(struct disp_sources *sources, char **words, char separator)
+/* Joins all axes into one, as long as the longest: the shorter ones start again. */
+static void wrap_together(struct disp_sources *sources)
 {
-    bool pairs = g_strv_contains((const char *const *)words, ":::+") ||
-                 g_strv_contains((const char *const *)words, "::::+");
+    guint count = 0;
 
-    *sources = (struct disp_sources){.separator = separator, .streaming = !*words};
-    if (sources->streaming) {
-        if (isatty(STDIN_FILENO))
-            base_log("reading values from the terminal, one on each line; Ctrl-D ends them.");
-        sources->unread = g_string_new(NULL);
-        add_source(sources, new_axis(1), false);
+    for (uint32_t i = 0; i < sources->n_axes; i++)
+        count = MAX(count, sources->axes[i].ends->len);
+    for (uint32_t i = 0; i < sources->n_axes; i++)
+        count = sources->axes[i].ends->len ? count : 0;
+    join_last(sources, sources->n_axes, count);
+}
+
+static struct disp_axis axis_of_table(const struct base_table *table)
+{
+    struct disp_axis axis = new_axis((uint32_t)table->n_columns);
+
+    for (size_t row = 0; row < table->n_rows; row++) {
+        size_t start = axis.data->len;
+        for (size_t column = 0; column < table->n_columns; column++)
+            g_string_append_c(g_string_append(axis.data, base_table_cell(table, row, column)), '\0');
+        check_length(&axis, axis.data->len - start, table->path);
+        end_value(&axis);
     }
+    return axis;
+}
+
+static struct disp_axis axis_of_words(char *const *words, size_t n_words, bool takes_range)
+{
+    struct disp_axis axis = new_axis(1);
+    struct disp_range range = {0};
+
+    if (takes_range && n_words == 1 && disp_range_parse(words[0], &range))
+        n_words = 0;
+    for (uint64_t i = 0; i < range.count; i++) {
+        disp_range_append(&range, i, axis.data);
+        end_value(&axis);
+    }
+    for (size_t i = 0; i < n_words; i++)
+        add_value(&axis, bytes_of_text(words[i]), "the command line");
+    return axis;
+}
+
+static GRegex *compile_colsep(const char *pattern)
+{
+    GError *error = NULL;
+    GRegex *regex = g_regex_new(pattern, G_REGEX_RAW, 0, &error);
+
+    if (!regex)
+        base_die(BASE_EXIT_USAGE, "--colsep takes a regular expression, such as , or '\\t': %s.",
+                 error->message);
+    if (g_regex_match(regex, "", 0, NULL))
+        base_die(BASE_EXIT_USAGE,
+                 "--colsep '%s' is a regular expression that would cut between all letters.\n"
+                 "Put a backslash before a special character, as in '\\|'.",
+                 pattern);
+    return regex;
+}
+
+static void add_marked_sources(struct disp_sources *sources, char **words, const struct disp_request *request)
+{
+    bool pairs = request->link || g_strv_contains((const char *const *)words, ":::+") ||
+                 g_strv_contains((const char *const *)words, "::::+");
 
     while (*words) {
         const char *marker = *words++;
-        bool linked = g_str_has_suffix(marker, "+");
+        bool linked = g_str_has_suffix(marker, "+") && !request->link;
 
         if (g_str_has_prefix(marker, "::::")) {
             if (!*words || disp_is_source_marker(*words))
                 base_die(BASE_EXIT_USAGE, "%s needs a file of values after it.", marker);
             for (; *words && !disp_is_source_marker(*words); words++)
-                add_source(sources, read_file(*words, separator, pairs), linked);
+                add_source(sources, read_file(*words, sources->separator, pairs), linked);
             continue;
         }
 
-        struct disp_axis axis = new_axis(1);
-        for (; *words && !disp_is_source_marker(*words); words++)
-            add_value(&axis, bytes_of_text(*words), "the command line");
+        char **first = words;
+        while (*words && !disp_is_source_marker(*words))
+            words++;
         if (!*words && g_strv_contains((const char *[]){"-k", "--keep-order", "--detach", NULL}, words[-1]))
             base_log("%s is taken as a value; options go before the command.", words[-1]);
-        add_source(sources, axis, linked);
+        add_source(sources, axis_of_words(first, (size_t)(words - first), !request->no_ranges), linked);
     }
+}
+
+void disp_sources_init(struct disp_sources *sources, const struct disp_request *request, size_t n_words)
+{
+    char **words = request->arguments + n_words;
+
+    *sources = (struct disp_sources){.separator = request->separator};
+    if (request->once) {
+        add_source(sources, new_axis(0), false);
+        end_value(&sources->axes[0]);
+        return;
+    }
+    if (request->params) {
+        sources->table = disp_params_read(request->params, request->arguments, n_words);
+        add_source(sources, axis_of_table(sources->table), false);
+    }
+    sources->colsep = request->colsep ? compile_colsep(request->colsep) : NULL;
+    if (*words || sources->table) {
+        add_marked_sources(sources, words, request);
+        if (request->link)
+            wrap_together(sources);
+        return;
+    }
+
+    if (isatty(STDIN_FILENO))
+        base_log("reading values from the terminal, one on each line; Ctrl-D ends them.");
+    /* Only after the last line is it known how many columns there are, or which values are repeated. */
+    sources->streaming = !sources->colsep && !request->resume;
+    sources->unread = g_string_new(NULL);
+    add_source(sources, sources->streaming ? new_axis(1) : read_file("-", sources->separator, false), false);
 }
 
 void disp_sources_read(struct disp_sources *sources)

@@ -11,8 +11,9 @@ struct disp_request {
     uint32_t max_running;
     const char *results_folder, *joblog; /* or NULL */
     bool waits;
-    uint64_t after;       /* as in JobSpec */
-    uint32_t cost_column; /* from 1, or 0 */
+    uint64_t after;                     /* as in JobSpec */
+    const char *params, *colsep, *cost; /* or NULL */
+    bool link, no_ranges, once, resume, has_seed;
     uint32_t seed;
     msg_Shape shape;
     uint64_t features; /* of --cpu */
@@ -22,19 +23,49 @@ struct disp_request {
     bool keep_order, detach;
 };
 
+/* ---- range.c */
+
+/* Its numbers are scaled by 10 to the power of `decimals`. */
+struct disp_range {
+    int64_t first, step;
+    uint64_t count;
+    int width, decimals; /* the least before the point, with the sign; and after it */
+};
+
+bool disp_range_parse(const char *word, struct disp_range *out_range);
+
+/* Appends one value and a NUL. */
+void disp_range_append(const struct disp_range *range, uint64_t index, GString *out);
+
+/* ---- params.c */
+
+struct base_table;
+
+/* The names in the command's words tell which row is the header. */
+struct base_table *disp_params_read(const char *path, char *const *words, size_t n_words);
+
+/* A new template, with each {name} as its column's {N}. `table` may be NULL here and below. */
+char *disp_params_resolve(const struct base_table *table, const char *text);
+
+/* The value, from 1, that an argument of --cost names. */
+uint32_t disp_params_cost_column(const struct base_table *table, const char *text);
+
 /* ---- sources.c */
 
 /* The values of one source, with those of any that are linked to it. */
 struct disp_axis {
     uint32_t n_columns;
-    uint64_t first; /* the index of the first value held: stdin's earlier ones have been sent and dropped */
-    GString *data;  /* each value's columns, each ended by NUL */
-    GArray *ends;   /* of size_t: where each value ends in `data` */
+    uint64_t first;  /* the index of the first value held: stdin's earlier ones have been sent and dropped */
+    GString *data;   /* each value's columns, each ended by NUL */
+    GArray *ends;    /* of size_t: where each value ends in `data` */
+    uint64_t ragged; /* under --colsep: the first value, from 1, that is not as wide as those before; or 0 */
 };
 
 struct disp_sources {
     uint32_t n_axes, n_columns;
     struct disp_axis axes[WIRE_MAX_AXES];
+    const struct base_table *table; /* of --params, which is the first source; or NULL */
+    GRegex *colsep;
     char separator;
     bool streaming;  /* the one axis is stdin, which has not ended */
     GString *unread; /* of stdin: the start of a line */
@@ -42,8 +73,8 @@ struct disp_sources {
 
 bool disp_is_source_marker(const char *word);
 
-/* `words` starts at the first marker, or is empty for stdin. */
-void disp_sources_init(struct disp_sources *sources, char **words, char separator);
+/* The sources are what follows the first `n_words` of the request's arguments; with none, stdin. */
+void disp_sources_init(struct disp_sources *sources, const struct disp_request *request, size_t n_words);
 
 /* Replaces the streaming axis's values with the next lines of stdin: at least one, unless it ends. */
 void disp_sources_read(struct disp_sources *sources);
@@ -62,6 +93,7 @@ struct disp_job {
     char *folder;
     GString *word_list, *environment;
     GString *asked_inputs;
+    GString *columns;
 };
 
 /* The command is the first `n_words` of the request's arguments. */
@@ -100,6 +132,9 @@ struct disp_shipment {
     GString *frames;               /* where full lists go */
     uint64_t n_files, size_bytes;
     unsigned n_looks_outside;
+    /* If set, it is shown each file and folder, and each word as it is `named`, and nothing is shipped. */
+    void (*inspect)(const struct disp_shipment *shipment, const char *path, bool named);
+    void *inspector;
     bool has_all; /* --in . */
     bool told_outside, told_hidden;
 };
@@ -160,6 +195,7 @@ void disp_needs_add(msg_JobSpec *spec, char *const *words, const struct disp_shi
 /* ---- feed.c */
 
 struct disp_feed {
+    struct disp_request request; /* with only numbered placeholders in its templates */
     struct disp_sources sources;
     struct disp_job job;
     GArray *names; /* NULL in place */
@@ -173,6 +209,14 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
 
 /* Replaces `frames` with the next part of the job, which ends with a Grow. Blocks on stdin and on hashing. */
 void disp_feed_next(struct disp_feed *feed);
+
+/* ---- resume.c */
+
+/* Equal for jobs whose tasks do the same with the same values. */
+uint64_t disp_resume_recipe(const struct disp_job *job, const struct disp_request *request);
+
+/* Adds a Skip of the tasks that are done to the frames of a feed that holds all of its job. */
+void disp_resume_add_skips(const struct disp_feed *feed);
 
 /* ---- quote.c */
 

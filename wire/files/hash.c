@@ -37,6 +37,16 @@ void wire_hash_end(EVP_MD_CTX *hash, uint8_t out_hash[WIRE_HASH_BYTES])
     EVP_MD_CTX_free(hash);
 }
 
+uint64_t wire_hash_key(struct bytes content)
+{
+    uint8_t hash[WIRE_HASH_BYTES];
+    uint64_t key;
+
+    wire_hash_bytes(content, hash);
+    memcpy(&key, hash, sizeof key);
+    return GUINT64_FROM_BE(key);
+}
+
 int wire_hash_file(int fd, msg_Blob *out_blob)
 {
     EVP_MD_CTX *hash = wire_hash_begin();

@@ -7,6 +7,9 @@
 
 void wire_hash_bytes(struct bytes content, uint8_t out_hash[WIRE_HASH_BYTES]);
 
+/* The first 64 bits of that hash. */
+uint64_t wire_hash_key(struct bytes content);
+
 /* Hashes from the position of `fd` to its end. Blocks. */
 int wire_hash_file(int fd, msg_Blob *out_blob);
 

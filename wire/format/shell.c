@@ -155,7 +155,10 @@ void wire_shell_add_command(GPtrArray *argv, const char *line, struct wire_value
          rest = placeholder.end) {
         bytes_append(builder.text, bytes_at(rest, (size_t)(placeholder.start - rest)));
         builder.place = places[placeholder.start - line];
-        wire_template_each_value(&placeholder, values, add_value, &builder);
+        if (placeholder.column == WIRE_BRACE)
+            g_string_append_c(builder.text, '{');
+        else
+            wire_template_each_value(&placeholder, values, add_value, &builder);
     }
     g_string_append(builder.text, rest);
     if (builder.arguments->len)

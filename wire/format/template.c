@@ -24,6 +24,10 @@ static bool parse_placeholder(const char *brace, struct wire_placeholder *out)
         *out = (struct wire_placeholder){brace, next + strlen("seed}"), WIRE_TASK_SEED, WIRE_EDIT_NONE};
         return true;
     }
+    if (g_str_has_prefix(brace, WIRE_BRACE_TEXT)) {
+        *out = (struct wire_placeholder){brace, brace + strlen(WIRE_BRACE_TEXT), WIRE_BRACE, WIRE_EDIT_NONE};
+        return true;
+    }
     for (size_t edit = 0; digits <= 3 && edit < G_N_ELEMENTS(endings); edit++) {
         size_t size = strlen(endings[edit]);
         if (strncmp(next + digits, endings[edit], size) == 0) {
@@ -43,6 +47,15 @@ bool wire_template_find(const char *text, struct wire_placeholder *out_placehold
             return true;
     }
     return false;
+}
+
+char *wire_template_escape(const char *text)
+{
+    GString *out = g_string_new(NULL);
+
+    for (struct wire_placeholder each; wire_template_find(text, &each); text = each.start + 1)
+        g_string_append(g_string_append_len(out, text, each.start - text), WIRE_BRACE_TEXT);
+    return g_string_free(g_string_append(out, text), FALSE);
 }
 
 static struct bytes without_final_slashes(struct bytes path)
@@ -86,6 +99,10 @@ static uint64_t seed_of(struct wire_values values)
 void wire_template_each_value(const struct wire_placeholder *placeholder, struct wire_values values,
                               wire_value_sink *sink, void *context)
 {
+    if (placeholder->column == WIRE_BRACE) {
+        sink(context, bytes_of_text("{"), true);
+        return;
+    }
     if (placeholder->column < WIRE_ALL_COLUMNS) {
         char number[NUMBER_BYTES];
         snprintf(number, sizeof number, "%lu",
@@ -118,12 +135,26 @@ void wire_template_fill(GString *out, const char *word, struct wire_values value
     bytes_append(out, bytes_at(word, strlen(word) + 1));
 }
 
+/* Under --colsep a task may lack a column. A word that is only that column is then no word, as in a shell. */
+static bool is_missing_column(const char *word, struct bytes payload)
+{
+    struct wire_placeholder only;
+    struct bytes value;
+
+    if (!wire_template_find(word, &only) || only.start != word || *only.end)
+        return false;
+    while (only.column > 0 && wire_payload_next(&payload, &value))
+        only.column--;
+    return only.column > 0;
+}
+
 static void add_direct_command(GPtrArray *argv, char *const *words, struct wire_values values)
 {
     g_autoptr(GString) filled = g_string_new(NULL);
 
     for (; *words; words++)
-        wire_template_fill(filled, *words, values);
+        if (filled->len == 0 || !is_missing_column(*words, values.payload))
+            wire_template_fill(filled, *words, values);
     for (const char *word = filled->str; word < filled->str + filled->len; word += strlen(word) + 1)
         g_ptr_array_add(argv, g_strdup(word));
 }

@@ -2,7 +2,7 @@
  *
  * {} is every value, {2} the second; {.} drops the extension, {/} the folder, {/.} both, and {//} keeps only
  * the folder; {2.} and its kin combine the two; {#} is the task's number from 1, and {seed} its random seed.
- * Other braces are text. */
+ * {open-brace} is a "{" that starts none of these. Other braces are text. */
 #pragma once
 
 #include "wire/format/message.h"
@@ -10,6 +10,9 @@
 #define WIRE_ALL_COLUMNS 0
 #define WIRE_TASK_NUMBER (-1)
 #define WIRE_TASK_SEED (-2)
+#define WIRE_BRACE (-3)
+#define WIRE_BRACE_TEXT "{open-brace}"
+#define WIRE_MAX_COLUMN 999
 
 /* A {seed} is from 1 to this, which is a prime. */
 #define WIRE_SEED_MAX INT32_MAX
@@ -24,12 +27,15 @@ enum wire_edit {
 
 struct wire_placeholder {
     const char *start, *end;
-    int column; /* from 1, or one of the three above */
+    int column; /* from 1, or one of the four above */
     enum wire_edit edit;
 };
 
 /* Finds the first placeholder in `text`. */
 bool wire_template_find(const char *text, struct wire_placeholder *out_placeholder);
+
+/* A new template that stands for `text` itself. */
+char *wire_template_escape(const char *text);
 
 /* A task as templates see it. */
 struct wire_values {
