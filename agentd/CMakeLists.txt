@@ -12,6 +12,7 @@ add_executable(fallow-agentd
   worker/attempt.c worker/cache.c worker/cell.c worker/checkpoint.c worker/facts.c worker/history.c
   worker/limits.c worker/outlook.c worker/owner.c worker/speed.c worker/spool.c worker/terms.c worker/uplink.c
   worker/worker.c)
+target_sources(fallow-agentd PRIVATE worker/software.c)
 target_link_libraries(fallow-agentd PRIVATE
   agent_outlook agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
 
@@ -20,5 +21,6 @@ add_executable(fallow-cell
   cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c cell/process.c cell/pulse.c
   cell/saver.c cell/scratch.c cell/snapshot.c cell/stopwatch.c cell/tree.c)
 target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
+target_sources(fallow-cell PRIVATE cell/bundles.c)
 
 install(TARGETS fallow-agentd fallow-cell)

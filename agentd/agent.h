@@ -8,6 +8,7 @@
  *     worker/terms.1            the owner's pause, cap and quiet hours
  *     worker/history.db         when the machine was free, and its speed
  *     worker/cache/USER/HASH    input files
+ *     worker/cache/USER/HASH.d  those that are bundles, unpacked
  *     worker/spool/             large outputs and snapshots, until the coordinator has committed them
  */
 #pragma once
@@ -19,12 +20,14 @@
 #include "base/hours.h"
 #include "sched-core/yield.h"
 #include "wire/format/message.h"
+#include "wire/format/software.h"
 
 #define AGENT_CELLS_DIR "cells"
 #define AGENT_ROOT_DIR "root"
 #define AGENT_WORKER_DIR "worker"
 #define AGENT_IDENTITY_FILE "identity"
 #define AGENT_CACHE_DIR "cache"
+#define AGENT_TREE_SUFFIX ".d"
 #define AGENT_SPOOL_DIR "spool"
 #define AGENT_LENT_DIR "lent" /* in a cell's scratch space: links to the cache */
 
@@ -118,6 +121,9 @@ struct agent_cell_order {
     char folder[PATH_MAX];
     uint32_t n_lent;
     uint8_t lent[AGENT_MAX_LENT][WIRE_HASH_BYTES];
+    uint32_t n_bundles;
+    uint8_t bundles[WIRE_MAX_BUNDLES][WIRE_HASH_BYTES];
+    char bundle_paths[WIRE_SOFTWARE_MAX_BYTES]; /* each ends with NUL */
 };
 
 /* ---- The keeper to the worker */

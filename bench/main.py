@@ -10,10 +10,11 @@ import forecast
 import jobs
 import owner
 import planning
+import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, owner, forecast, planning)
+    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning)
              for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -12,6 +12,7 @@ add_executable(fallow-coordinator
   queue/cargo.c queue/checkpoint.c queue/cost.c queue/job.c queue/planning.c queue/program.c queue/prospect.c
   queue/result.c queue/share.c queue/task.c)
 target_sources(fallow-coordinator PRIVATE peers/inspection.c peers/reopening.c queue/control.c)
+target_sources(fallow-coordinator PRIVATE queue/bars.c)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core)
 target_sources(fallow-coordinator PRIVATE admin.c ask.c peers/access.c queue/quota.c)
 target_link_libraries(fallow-coordinator PRIVATE PkgConfig::JANSSON)

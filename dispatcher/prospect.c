@@ -94,6 +94,8 @@ static struct wait wait_of(const msg_Plan *plan)
 
     if (disp_restraint(&plan->status))
         return (struct wait){plan->status.held ? "release" : "job", disp_restraint(&plan->status)};
+    if (disp_lack_text(plan))
+        return (struct wait){"software", disp_lack_text(plan)};
     return (size_t)plan->wait < G_N_ELEMENTS(waits) && waits[plan->wait].name
                ? waits[plan->wait]
                : (struct wait){"unknown", "this version cannot tell why"};

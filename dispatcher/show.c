@@ -143,12 +143,30 @@ char *disp_failure_text(const msg_Result *result)
     return g_string_free(out, FALSE);
 }
 
+const char *disp_lack_text(const msg_Plan *plan)
+{
+    const msg_Lack *lack = &plan->lack;
+
+    if (plan->wait != msg_WAIT_MATCH || !plan->has_lack)
+        return NULL;
+
+    g_autofree char *name = base_text_printable(lack->name);
+    g_autofree char *text = g_strdup_printf(
+        DISP_NO_MATCH " for lack of %s%s%s; %s%s", lack->any_version ? "" : "your version of ", name,
+        lack->is_bundle ? ", which cannot be shipped to personal agents or into the admin's folders" : "",
+        lack->is_bundle ? "copy it there with `rsync -a`" : "have it installed",
+        lack->any_version ? "" : ", or run the job again with --any-version");
+    return g_intern_string(text);
+}
+
 const char *disp_obstacle(const msg_Plan *plan)
 {
     if (disp_restraint(&plan->status))
         return disp_restraint(&plan->status);
     if (plan->status.state != msg_JOB_WAITING && plan->status.state != msg_JOB_RUNNING)
         return NULL;
+    if (disp_lack_text(plan))
+        return disp_lack_text(plan);
     if (plan->agents == 0)
         return plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT;
     if (plan->wait == msg_WAIT_QUOTA)

@@ -30,6 +30,9 @@ char *disp_task_text(const msg_JobSpec *spec, struct wire_values values);
 /* "task 3 (a.csv) failed on lab-7 with exit status 1" */
 char *disp_failure_text(const msg_Result *result);
 
+/* The software that no connected machine has, and what to do, as a constant phrase; or NULL. */
+const char *disp_lack_text(const msg_Plan *plan);
+
 /* Why a job is not advancing, as a constant phrase, or NULL. */
 const char *disp_obstacle(const msg_Plan *plan);
 

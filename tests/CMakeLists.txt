@@ -10,6 +10,7 @@ function(add_suite name)
 endfunction()
 
 add_suite(cost sched_core)
+add_suite(bundle wire)
 add_suite(files)
 add_suite(forecast sched_core)
 add_suite(hours)

@@ -110,6 +110,16 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
 /* A personal agent's version, with no mounts. */
 void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
 
+/* ---- bundles.c: all but the last as root */
+
+int cell_bundle_open(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES]);
+
+/* Takes a detached mount for each bundle of the plan. */
+void cell_bundles_show(const struct agent_cell_plan *plan, const int *tree_fds, const char *work);
+
+/* Whether a path in the working folder is a bundle's, and so neither an input nor an output. */
+bool cell_bundles_hold(const char *path);
+
 /* ---- fences.c */
 
 void cell_lower_priority(void);

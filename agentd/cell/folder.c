@@ -74,7 +74,9 @@ static int place_folder(struct cell_folder *folder, const char *path, mode_t mod
 {
     if (keep(folder, path, NULL))
         return 0;
-    if (mkdirat(folder->fd, path, 0700) < 0 || fchmodat(folder->fd, path, (mode & 0777) | 0700, 0) < 0)
+    /* Those that lead to a bundle are there from the start. */
+    if ((mkdirat(folder->fd, path, 0700) < 0 && errno != EEXIST) ||
+        fchmodat(folder->fd, path, (mode & 0777) | 0700, 0) < 0)
         return -errno;
     note(folder, path);
     return 0;
@@ -111,7 +113,7 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
 static int place_input(struct cell_folder *folder, char *path, const msg_Input *input)
 {
     /* A file that changed at home while the job was read can be listed twice; the first one stands. */
-    if (g_hash_table_contains(folder->placed, path))
+    if (g_hash_table_contains(folder->placed, path) || cell_bundles_hold(path))
         return 0;
 
     for (char *slash = path; (slash = strchr(slash, '/')); *slash++ = '/') {
@@ -229,6 +231,8 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
     struct stat status;
     int error = 0;
 
+    if (cell_bundles_hold(walk->path->str))
+        return 0;
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
 

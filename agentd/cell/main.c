@@ -10,7 +10,6 @@
 #include "base/paths.h"
 #include "wire/format/template.h"
 
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define N_SCRATCH 3
 
 struct launcher {
@@ -40,7 +39,8 @@ static void set_guest_defaults(const struct launcher *launcher)
                                                 "RAYON_NUM_THREADS", "GOMAXPROCS"};
     g_autofree char *cores = g_strdup_printf("%u", launcher->plan.order.cores);
     const char *submitted = getenv("PATH");
-    g_autofree char *path = submitted ? g_strconcat(submitted, ":" SYSTEM_PATH, NULL) : g_strdup(SYSTEM_PATH);
+    g_autofree char *path =
+        submitted ? g_strconcat(submitted, ":" WIRE_SYSTEM_PATH, NULL) : g_strdup(WIRE_SYSTEM_PATH);
 
     for (size_t i = 0; i < G_N_ELEMENTS(thread_counts); i++)
         setenv(thread_counts[i], cores, 0);

@@ -222,6 +222,11 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
     int tmp_fd = clone_tree(AT_FDCWD, outside.tmp, WRITABLE);
     /* Never attached: the launcher reads through it, and ".." leads nowhere from it. */
     int cache_fd = outside.cache_fd < 0 ? -1 : clone_tree(outside.cache_fd, "", READ_ONLY);
+    int bundle_fds[WIRE_MAX_BUNDLES];
+    for (uint32_t i = 0; i < plan->order.n_bundles; i++) {
+        AUTO_CLOSE int fd = cell_bundle_open(outside.cache_fd, plan->order.bundles[i]);
+        bundle_fds[i] = clone_tree(fd, "", READ_ONLY);
+    }
     base_close(&outside.cache_fd);
     int folder_fds[AGENT_MAX_FOLDERS];
     size_t n_folders = MIN(g_strv_length(folders), AGENT_MAX_FOLDERS);
@@ -254,6 +259,7 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
     };
     make_folders(out_places->work);
     attach(work_fd, out_places->work);
+    cell_bundles_show(plan, bundle_fds, out_places->work);
     cell_must(
         mount_setattr(AT_FDCWD, "/", 0, &(struct mount_attr){MOUNT_ATTR_RDONLY}, sizeof(struct mount_attr)),
         "seal the root");

@@ -110,6 +110,10 @@ void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, con
             continue;
 
         const char *path = each->fts_path + strlen("./");
+        if (cell_bundles_hold(path)) {
+            fts_set(tree, (FTSENT *)each, FTS_SKIP);
+            continue;
+        }
         bool is_state = base_path_within(state_path, path) != NULL;
         if (is_state && kind == FTS_D)
             on_state_folder(context, path);

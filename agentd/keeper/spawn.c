@@ -22,13 +22,24 @@ static bool is_shared(const struct agent_keeper *keeper)
     return keeper->options->trust == AGENT_SHARED;
 }
 
+static bool has_valid_bundles(const struct agent_cell_order *order)
+{
+    const char *path = order->bundle_paths, *end = path + sizeof order->bundle_paths;
+
+    for (uint32_t i = 0; i < order->n_bundles; i++, path += strlen(path) + 1)
+        if (!memchr(path, '\0', (size_t)(end - path)) || !wire_path_takes_bundle(path))
+            return false;
+    return order->n_bundles <= WIRE_MAX_BUNDLES;
+}
+
 /* The worker talks to the network, so root takes nothing in its orders on trust. */
 static bool is_valid(const struct agent_keeper *keeper, const struct agent_cell_order *order)
 {
     size_t length = strnlen(order->folder, sizeof order->folder);
 
     return order->number > keeper->last_cell && order->cores >= 1 && order->cores <= WIRE_MAX_CORES &&
-           order->n_lent <= AGENT_MAX_LENT && length < sizeof order->folder && order->folder[0] == '/' &&
+           order->n_lent <= AGENT_MAX_LENT && has_valid_bundles(order) && length < sizeof order->folder &&
+           order->folder[0] == '/' &&
            (length == 1 || base_path_is_beneath(bytes_at(order->folder + 1, length - 1)));
 }
 

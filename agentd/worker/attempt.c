@@ -64,6 +64,11 @@ static void report_soon(struct agent_attempt *attempt)
 int agent_attempt_check_inputs(struct agent_attempt *attempt)
 {
     uint64_t job = attempt->job->brief.job;
+    int of_software = agent_software_check(attempt->job->software);
+
+    if (of_software <= 0)
+        return of_software;
+
     int of_job = agent_need_check(attempt->worker, &attempt->job->need, job);
     int own = agent_need_check(attempt->worker, &attempt->need, job);
 
@@ -188,11 +193,14 @@ int agent_job_take(struct agent_worker *worker, const msg_Message *brief)
 
     if (brief->job_brief.spec.in_place != (worker->options->trust == AGENT_EMBEDDED))
         return -EBADMSG;
+    if (!wire_software_is_valid(&brief->job_brief.spec))
+        return -EBADMSG;
     if (!job) {
         job = g_new0(struct agent_job, 1);
         msg_Message copy;
         job->storage = wire_message_copy(brief, &copy);
         job->brief = copy.job_brief;
+        job->software = agent_software_new(worker, &job->brief);
         agent_need_init(worker, &job->need, job->brief.user, job->brief.inputs);
         g_hash_table_insert(worker->jobs, GSIZE_TO_POINTER(job->brief.job), job);
     }
@@ -249,6 +257,7 @@ static void drop_job(struct agent_worker *worker, struct agent_job *job)
     g_hash_table_foreach_remove(worker->attempts, is_of_job, job);
     wire_fetcher_cancel(worker->uplink.fetcher, job->brief.job);
     agent_need_fini(worker, &job->need);
+    g_clear_pointer(&job->software, agent_software_free);
     buffer_free(job->storage);
     g_free(job);
 }

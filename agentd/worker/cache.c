@@ -64,7 +64,10 @@ static void start_chore(const struct file *about, struct chore chore)
 
 static void run_removal(struct wire_work *work)
 {
+    g_autofree char *tree = g_strconcat(((struct chore *)work)->path, AGENT_TREE_SUFFIX, NULL);
+
     unlink(((struct chore *)work)->path);
+    base_remove_tree(AT_FDCWD, tree);
 }
 
 static void free_chore(struct wire_work *work)
@@ -294,7 +297,7 @@ static void scan_user(struct agent_worker *worker, int cache_fd, const char *use
 
     for (const char *name; dir && (name = base_dir_next(dir));) {
         if (!parse_hash(name, blob.hash) || fstatat(dirfd(dir), name, &status, 0) < 0) {
-            unlinkat(dirfd(dir), name, 0);
+            base_remove_tree(dirfd(dir), name);
             continue;
         }
         blob.size = (uint64_t)status.st_size;

@@ -481,6 +481,7 @@ static int send_order(const struct agent_cell *cell, int launcher_fd)
         add_lent(lent, brief->inputs);
     order.n_lent = (uint32_t)(lent->len / WIRE_HASH_BYTES);
     memcpy(order.lent, lent->str, lent->len);
+    agent_software_order(cell->job->software, &order);
     if (brief->spec.folder.size)
         memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
     memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);

@@ -159,9 +159,11 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
     base_raise_file_limit();
     worker.hasher = wire_lane_new(worker.loop, "hash");
     worker.disk = wire_lane_new(worker.loop, "disk");
+    worker.unpacker = wire_lane_new(worker.loop, "unpack");
     if (!options->dedicated && options->trust == AGENT_SHARED) {
         wire_lane_lower(worker.hasher);
         wire_lane_lower(worker.disk);
+        wire_lane_lower(worker.unpacker);
     }
     agent_cache_open(&worker);
     agent_spools_init(&worker);

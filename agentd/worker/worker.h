@@ -13,6 +13,7 @@
 struct agent_cell;
 struct agent_history;
 struct agent_saving;
+struct agent_software;
 struct agent_spool;
 
 /* The cached files that a job or a task needs, pinned against eviction. */
@@ -26,6 +27,7 @@ struct agent_job {
     msg_JobBrief brief; /* points into `storage` */
     GString *storage;
     struct agent_need need;
+    struct agent_software *software;      /* NULL if it needs none */
     bool confirmed;                       /* on this connection */
     float last_run_s;                     /* 0 until a task has run here */
     uint8_t missed_hash[WIRE_HASH_BYTES]; /* of the last checkpoint that the coordinator no longer had */
@@ -92,7 +94,7 @@ struct agent_terms {
 struct agent_worker {
     struct agent_options *options;
     struct wire_loop *loop;
-    struct wire_lane *hasher, *disk;
+    struct wire_lane *hasher, *disk, *unpacker;
     int keeper_fd;
     struct agent_meter *meter;
     struct agent_share share;
@@ -286,6 +288,18 @@ void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64
 
 /* 1 if all its files are here; 0 if some are on their way, which this sees to; or why one cannot come. */
 int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint64_t job);
+
+/* ---- software.c */
+
+/* NULL, which all but agent_software_free() take, if the job needs none. Its spec must be valid. */
+struct agent_software *agent_software_new(struct agent_worker *worker, const msg_JobBrief *brief);
+void agent_software_free(struct agent_software *software);
+
+/* As agent_need_check(). If this machine lacks a program, the job's waiting attempts are handed back. */
+int agent_software_check(struct agent_software *software);
+
+/* Adds the bundles to an order that has none. */
+void agent_software_order(const struct agent_software *software, struct agent_cell_order *order);
 
 /* ---- spool.c */
 

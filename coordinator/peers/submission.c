@@ -8,6 +8,7 @@
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 #include "coordinator/store/quotas.h"
+#include "wire/format/software.h"
 
 #define FILES_PER_ROUND 2048
 #define LISTS_MAX_BYTES (4 * GIB)
@@ -67,6 +68,8 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         return false;
     if (!is_list_of_text(spec->columns) || spec->columns.size > WIRE_SPEC_MAX_BYTES)
         return false;
+    if (!wire_software_is_valid(spec))
+        return false;
     if (spec->has_saves && !are_valid_saves(&spec->saves))
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
@@ -78,7 +81,11 @@ static bool is_valid_spec(const msg_JobSpec *spec)
 
 static void store_job(struct coord_request *request, struct coord_store *store)
 {
+    struct bytes bundles = request->message.session.spec.bundles;
+
     coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
+        coord_store_use_file(store, request->job, &bundle.blob);
     if (request->message.session.spec.waits)
         request->why = coord_store_set_earlier(store, request->job, request->who.user,
                                                request->message.session.spec.after);

@@ -148,6 +148,7 @@ void coord_job_remove(struct coord_job *job)
     g_array_unref(job->receipts);
     buffer_free(job->results);
     buffer_free(job->inputs);
+    coord_bars_fini(&job->bars);
     buffer_free(job->encoded_spec);
     g_free(job);
 }

@@ -88,6 +88,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
         .max_running = spec->max_running,
         .copying = spec->in_place ? SC_RUN_ONCE : copyings[spec->copying],
         .needs = {spec->needs.features, spec->needs.libc},
+        .barred = job->bars.agents,
         .doubt = SC_STATED_DOUBT,
         .resumes = spec->has_saves,
         .limit_s = spec->shape.time_s,

@@ -38,6 +38,8 @@ static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *st
     plan.wait = (msg_Wait)standing.wait;
     if (job->pace != COORD_PACE_FREE && standing.agents && standing.wait != SC_WAIT_NOTHING)
         plan.wait = msg_WAIT_QUOTA;
+    plan.has_lack = job->bars.agents != NULL;
+    plan.lack = job->bars.lack;
     plan.frozen = standing.frozen;
     plan.copies = standing.copies;
     return plan;

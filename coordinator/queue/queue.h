@@ -45,6 +45,12 @@ enum coord_pace {
     COORD_PACE_STOPPED,
 };
 
+struct coord_bars {
+    uint8_t *agents; /* NULL, or a bit for each slot */
+    msg_Lack lack;   /* the latest; points into the job's spec */
+    struct wire_timer lift;
+};
+
 struct coord_job {
     struct coord_pool *pool;
     msg_JobStatus status; /* counts only */
@@ -52,6 +58,7 @@ struct coord_job {
     msg_JobSpec spec; /* points into `encoded_spec` */
     GString *encoded_spec;
     GString *inputs; /* that every task needs */
+    struct coord_bars bars;
     struct coord_cargo cargo;
     enum coord_pace pace;
 
@@ -170,6 +177,12 @@ void coord_quota_init(struct coord_pool *pool);
 
 /* Something has been stored, or a quota has changed: soon sets the pace of every job. */
 void coord_quota_review(struct coord_pool *pool);
+
+/* ---- bars.c */
+
+/* `lacked` is as in Result. */
+void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, uint32_t lacked);
+void coord_bars_fini(struct coord_bars *bars);
 
 /* ---- cargo.c */
 

@@ -202,6 +202,8 @@ static void take(struct coord_agent *agent, const msg_Result *result)
     const struct coord_hold *hold = task ? coord_task_hold_of(task, agent) : NULL;
     bool is_held = hold && hold->serial == result->attempt.serial;
 
+    if (is_held && result->lacked)
+        coord_bars_add(task->job, agent, result->lacked);
     if (result->outcome == msg_OUTCOME_RETURNED) {
         if (is_held)
             coord_task_put_back(task, agent);

@@ -128,6 +128,7 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
     out_status->has_spec =
         WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
     out_status->spec.environment.size = 0;
+    out_status->spec.programs.size = out_status->spec.bundles.size = 0;
 }
 
 /* Keeps a listing small whatever the commands are, by dropping their later words. */

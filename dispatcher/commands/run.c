@@ -15,6 +15,7 @@ enum {
     OPTION_ENV,
     OPTION_CORES,
     OPTION_CPU,
+    OPTION_ANY_VERSION,
     OPTION_MEM,
     OPTION_DISK,
     OPTION_TIME_LIMIT,
@@ -148,6 +149,7 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"env", required_argument, NULL, OPTION_ENV},
         {"cores", required_argument, NULL, OPTION_CORES},
         {"cpu", required_argument, NULL, OPTION_CPU},
+        {"any-version", no_argument, NULL, OPTION_ANY_VERSION},
         {"mem", required_argument, NULL, OPTION_MEM},
         {"disk", required_argument, NULL, OPTION_DISK},
         {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT},
@@ -198,6 +200,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_CPU:
             request.features |= disp_needs_parse(optarg);
+            break;
+        case OPTION_ANY_VERSION:
+            request.any_version = true;
             break;
         case OPTION_MEM:
             request.shape.memory_bytes = size_or_die("--mem", optarg);
@@ -299,6 +304,7 @@ const struct disp_command disp_run = {
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
     "  --cpu NAME,...      only on CPUs with these, such as avx2, x86-64-v4, or native for all of yours\n"
+    "  --any-version       also run where the system's programs, such as python3, differ from yours\n"
     "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
     "  --time-limit T      stop and fail a task that has run this long, time frozen apart\n"

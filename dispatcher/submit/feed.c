@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/parallel.h"
+#include "dispatcher/submit/software.h"
 #include "dispatcher/submit/submit.h"
 
 #define FRAMES_MAX_BYTES GIB
@@ -63,6 +64,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
     feed->shipment.seed = request->seed;
+    if (!in_place)
+        disp_software_add(&feed->job, request->any_version, &feed->shipment);
     if (!in_place)
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
 }

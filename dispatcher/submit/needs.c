@@ -1,14 +1,9 @@
 /* The platform that a job needs: that of the shipped programs which it runs, of those which its shell scripts
  * run, and of the shipped libraries which they load. */
-#include <fcntl.h>
-
-#include "base/auto.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "dispatcher/submit/submit.h"
 #include "wire/format/platform.h"
-
-#define SCRIPT_MAX_BYTES (64 * KIB)
 
 struct survey {
     const struct disp_shipment *shipment;
@@ -66,17 +61,6 @@ static const char *find_library(struct survey *survey, const char *name)
     return g_hash_table_lookup(survey->libraries, name);
 }
 
-static void list_script(const char *path, GPtrArray *out_programs)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    g_autofree char *text = g_malloc0(SCRIPT_MAX_BYTES + 1);
-
-    if (fd < 0 || read(fd, text, SCRIPT_MAX_BYTES) <= 0)
-        return;
-    if (g_str_has_suffix(path, ".sh") || g_regex_match_simple("^#!.*[/ ](ba|da)?sh\\b", text, G_REGEX_RAW, 0))
-        disp_programs_list(msg_TASK_SHELL, &text, out_programs);
-}
-
 /* A program that may not be run, as in one branch of a script, counts only if this machine could run it. */
 static void add_file(struct survey *survey, const char *path, bool is_certain)
 {
@@ -86,7 +70,7 @@ static void add_file(struct survey *survey, const char *path, bool is_certain)
     if (!path || !g_hash_table_add(survey->seen, (char *)path))
         return;
     if (!disp_elf_read(path, &needs, next)) {
-        list_script(path, next);
+        disp_script_list(path, next);
         for (guint i = 0; i < next->len; i++)
             g_queue_push_tail(&survey->possible, (char *)disp_needs_find(survey->shipment, next->pdata[i]));
         return;

@@ -2,9 +2,13 @@
  *
  * This is no shell: a program that it misses only goes unmatched, while data taken for a program could get a
  * sound job refused. So in doubt it finds nothing. */
+#include <fcntl.h>
+
+#include "base/auto.h"
 #include "dispatcher/submit/submit.h"
 
 #define OPERATORS "\n;|&()`"
+#define SCRIPT_MAX_BYTES (64 * KIB)
 
 /* After these and their options, a program follows. */
 static bool is_prefix(const char *word)
@@ -78,6 +82,17 @@ void disp_programs_list(msg_TaskKind kind, char *const *words, GPtrArray *out_pr
         scan_words(words, lines, out_programs);
     for (guint i = 0; i < lines->len; i++)
         scan_line(lines->pdata[i], lines, out_programs);
+}
+
+void disp_script_list(const char *path, GPtrArray *out_programs)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    g_autofree char *text = g_malloc0(SCRIPT_MAX_BYTES + 1);
+
+    if (fd < 0 || read(fd, text, SCRIPT_MAX_BYTES) <= 0)
+        return;
+    if (g_str_has_suffix(path, ".sh") || g_regex_match_simple("^#!.*[/ ](ba|da)?sh\\b", text, G_REGEX_RAW, 0))
+        disp_programs_list(msg_TASK_SHELL, &text, out_programs);
 }
 
 bool disp_line_has_choice(const char *line)

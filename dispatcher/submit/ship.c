@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "dispatcher/screen.h"
+#include "dispatcher/submit/software.h"
 #include "dispatcher/submit/submit.h"
 #include "wire/files/hash.h"
 
@@ -90,6 +91,8 @@ static void add_entry(struct disp_shipment *shipment, const char *path, const st
     msg_Input input = {bytes_of_text(path),      status->st_mode,        base_ns_of(status->st_mtim),
                        S_ISREG(status->st_mode), .axis = shipment->axis, .key = shipment->key};
 
+    if (disp_software_holds(shipment, path))
+        return;
     if (!(input.has_blob || S_ISDIR(status->st_mode)) || g_hash_table_contains(shipment->of_job, path) ||
         !g_hash_table_add(of_job ? shipment->of_job : shipment->of_scope, g_strdup(path)))
         return;
@@ -232,6 +235,8 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
     char path[PATH_MAX];
 
     if (!*name || g_strlcpy(path, name, sizeof path) >= sizeof path)
+        return;
+    if (disp_software_holds(shipment, name))
         return;
     if (shipment->inspect)
         shipment->inspect(shipment, name, true);

@@ -17,7 +17,8 @@ struct disp_request {
     uint32_t seed;
     msg_Shape shape;
     uint64_t features; /* of --cpu */
-    msg_Saves saves;   /* as given: each part may be missing */
+    bool any_version;
+    msg_Saves saves; /* as given: each part may be missing */
     int32_t priority;
     msg_Copying copying;
     bool keep_order, detach;
@@ -94,6 +95,7 @@ struct disp_job {
     GString *word_list, *environment;
     GString *asked_inputs;
     GString *columns;
+    GString *programs, *bundles;
 };
 
 /* The command is the first `n_words` of the request's arguments. */
@@ -125,6 +127,7 @@ struct disp_shipment {
     GHashTable *paths;             /* by hash */
     GHashTable *of_job, *of_scope; /* paths that are listed already */
     GHashTable *programs;          /* the paths among `files` that the command runs */
+    GPtrArray *bundled; /* absolute paths that go in bundles instead; a folder's ends with a slash */
     uint32_t axis;
     uint64_t key;
     size_t job_bytes, scope_bytes; /* of their lists */
@@ -172,6 +175,9 @@ void disp_names_ship_task(const GArray *names, struct wire_values values, struct
 
 /* Appends new strings: the words that stand as programs in a command, or in a line or script for bash. */
 void disp_programs_list(msg_TaskKind kind, char *const *words, GPtrArray *out_programs);
+
+/* The same for a file, if it is a shell script. */
+void disp_script_list(const char *path, GPtrArray *out_programs);
 
 /* Whether it may run only some of its programs. */
 bool disp_line_has_choice(const char *line);

@@ -142,6 +142,7 @@ static void set_agent(struct sc_planner *planner, uint32_t slot, struct sc_agent
     for (; planner->n_agents <= slot; planner->n_agents++) {
         struct agent *fresh = &planner->agents[planner->n_agents];
         memset(fresh, 0, offsetof(struct agent, lanes_s));
+        fresh->slot = planner->n_agents;
         fresh->first = fresh->last = fresh->first_queued = fresh->reserver = SC_NONE;
         fresh->places[SC_IDLE] = fresh->places[SC_AHEAD] = fresh->places[SC_FETCHING] = SC_NONE;
     }

@@ -40,6 +40,7 @@ struct hungry {
 
 struct agent {
     struct sc_agent is;
+    uint32_t slot;
     uint32_t first, last, first_queued; /* its attempts, in the order assigned, which is that of starting */
     struct sc_shape used;
     uint32_t n_running, running_cores, recalled_cores, brief_cores;
@@ -197,6 +198,8 @@ static inline uint32_t sc_shape_count(struct sc_shape room, struct sc_shape used
 /* Whether it could run the job's tasks when it is on and free. */
 static inline bool sc_agent_suits(const struct agent *agent, const struct job *job, struct sc_shape shape)
 {
+    if (job->is.barred && job->is.barred[agent->slot / 8] >> agent->slot % 8 & 1)
+        return false;
     return (agent->is.only_user == SC_NONE || agent->is.only_user == job->is.user) &&
            sc_platform_meets(agent->is.platform, job->is.needs) && shape.cores <= agent->is.most.cores &&
            shape.memory_mib <= agent->is.most.memory_mib && shape.disk_mib <= agent->is.most.disk_mib;

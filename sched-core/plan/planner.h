@@ -82,13 +82,14 @@ struct sc_job {
     uint32_t max_running; /* or 0 */
     enum sc_copying copying;
     struct sc_platform needs;
-    float doubt;          /* the standard deviation of log(real / stated cost) that is expected at first */
-    float limit_s;        /* that no task runs past, or 0 */
-    uint64_t n_unshown;   /* tasks that wait beyond the window */
-    float unshown_cost_s; /* their mean stated cost, or 0 */
-    bool is_held;         /* none of its tasks may start */
-    bool in_order;        /* tasks start by number */
-    bool resumes;         /* from checkpoints, so losing a machine costs little */
+    const uint8_t *barred; /* NULL, or a bit for each agent's slot; borrowed until the job is set again */
+    float doubt;           /* the standard deviation of log(real / stated cost) that is expected at first */
+    float limit_s;         /* that no task runs past, or 0 */
+    uint64_t n_unshown;    /* tasks that wait beyond the window */
+    float unshown_cost_s;  /* their mean stated cost, or 0 */
+    bool is_held;          /* none of its tasks may start */
+    bool in_order;         /* tasks start by number */
+    bool resumes;          /* from checkpoints, so losing a machine costs little */
 };
 
 struct sc_task {

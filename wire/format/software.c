@@ -1,0 +1,69 @@
+#include "wire/format/software.h"
+
+#include <unistd.h>
+
+#include "base/paths.h"
+
+static bool is_within_any(const char *const *folders, const char *path)
+{
+    while (*folders && !base_path_within(*folders, path))
+        folders++;
+    return *folders != NULL;
+}
+
+bool wire_path_is_system(const char *path)
+{
+    static const char *const folders[] = {"/usr",   "/bin",    "/sbin", "/lib", "/lib32",
+                                          "/lib64", "/libx32", "/etc",  NULL};
+    return is_within_any(folders, path);
+}
+
+bool wire_path_takes_bundle(const char *path)
+{
+    static const char *const kernels[] = {"/proc", "/sys", "/dev", NULL};
+
+    return path[0] == '/' && base_path_is_beneath(bytes_of_text(path + 1)) && !wire_path_is_system(path) &&
+           !is_within_any(kernels, path) && strcmp(path, "/tmp") != 0;
+}
+
+char *wire_path_search(const char *search_path, const char *name, const char *folder)
+{
+    g_auto(GStrv) entries = g_strsplit(search_path ? search_path : WIRE_SYSTEM_PATH, ":", -1);
+
+    for (char **entry = entries; *entry; entry++) {
+        g_autofree char *joined = g_build_filename(*entry, name, NULL),
+                        *path = g_canonicalize_filename(joined, folder ? folder : "/");
+        if ((folder || (joined[0] == '/' && wire_path_is_system(path))) && access(path, X_OK) == 0 &&
+            g_file_test(path, G_FILE_TEST_IS_REGULAR))
+            return g_steal_pointer(&path);
+    }
+    return NULL;
+}
+
+/* An agent tells whether it has the file, so a name must not lead out of what its guests see anyway. */
+static bool is_valid_program(struct bytes name)
+{
+    g_autofree char *text = bytes_to_text(name);
+
+    if (text[0] == '/')
+        return base_path_is_beneath(bytes_after(name, 1)) && wire_path_is_system(text);
+    return base_path_is_beneath(name) && !strchr(text, '/');
+}
+
+bool wire_software_is_valid(const msg_JobSpec *spec)
+{
+    struct bytes programs = spec->programs, bundles = spec->bundles;
+    unsigned n_bundles = 0;
+
+    if (MAX(programs.size, bundles.size) > WIRE_SOFTWARE_MAX_BYTES)
+        return false;
+    for (msg_Program program; WIRE_LIST_NEXT(&programs, Program, &program);)
+        if (!is_valid_program(program.name))
+            return false;
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle); n_bundles++) {
+        g_autofree char *path = bytes_to_text(bundle.path);
+        if (strlen(path) != bundle.path.size || !wire_path_takes_bundle(path) || bundle.blob.size > INT64_MAX)
+            return false;
+    }
+    return !programs.size && !bundles.size && n_bundles <= WIRE_MAX_BUNDLES;
+}
