@@ -20,9 +20,21 @@ struct table {
     GString *out;
 };
 
-/* `column` counts from 0. Returns a new string. */
+/* A --params column keeps its name, unless the table has one of its own by that name. `column` counts from 0.
+ * Returns a new string. */
 static char *value_column_name(const msg_JobSpec *spec, unsigned column)
 {
+    static const char *const own[] = {"task",      "status", "exit_status", "signal",   "reason",
+                                      "host",      "start",  "run_s",       "frozen_s", "peak_memory_bytes",
+                                      "task_seed", NULL};
+    struct bytes columns = spec->columns, name;
+
+    for (unsigned i = 0; wire_list_next(&columns, &name); i++) {
+        g_autofree char *text =
+            i == column ? g_utf8_make_valid((const char *)name.data, (gssize)name.size) : NULL;
+        if (text && *text && !g_strv_contains(own, text))
+            return g_steal_pointer(&text);
+    }
     return g_strdup_printf("value%u", column + 1);
 }
 
@@ -136,7 +148,7 @@ static void add_start(struct table *table, double unix_s)
 static const char *status_of(const struct table *table, const msg_Row *row)
 {
     if (row->has_result)
-        return wire_result_failed(&row->result) ? "failed" : "done";
+        return wire_result_failed(&row->result) ? "failed" : row->result.skipped ? "skipped" : "done";
     if (row->agent[0])
         return "running";
     return table->status->state >= msg_JOB_DONE ? "cancelled" : "waiting";

@@ -239,6 +239,9 @@ int disp_logbook_take(struct disp_landing *landing, const msg_Result *result, st
 {
     struct disp_logbook *logbook = landing->logbook;
 
+    /* What --resume skips has its line and its files from the job that ran it. */
+    if (result->skipped)
+        return 0;
     if (logbook && logbook->log_fd >= 0)
         add_line(logbook, result, output);
     return logbook && logbook->results.folder ? pass_on(landing, land_results(logbook, result, output)) : 0;

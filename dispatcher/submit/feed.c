@@ -59,15 +59,15 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
                  "--cost %u names a value that tasks lack: each has %u.\nAdd the costs with :::+.",
                  feed->cost_column, feed->sources.n_columns);
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
-    feed->job.spec.recipe = disp_resume_recipe(&feed->job, request);
     feed->job.spec.submitted_unix_ns = base_clock_ns(CLOCK_REALTIME);
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
     feed->shipment.seed = request->seed;
-    if (!in_place)
+    if (!in_place) {
         disp_software_add(&feed->job, request->any_version, &feed->shipment);
-    if (!in_place)
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
+    }
+    feed->job.spec.recipe = disp_resume_recipe(&feed->job, request);
 }
 
 /* `column` counts from 1 within the axis. */

@@ -54,6 +54,7 @@ uint64_t disp_resume_recipe(const struct disp_job *job, const struct disp_reques
     g_string_printf(text, "%d %d %u %u ", job->spec.kind, job->spec.in_place, request->inputs->len,
                     request->has_seed ? request->seed + 1 : 0);
     wire_list_add(text, job->spec.words);
+    wire_list_add(text, job->spec.bundles);
     for (guint i = 0; i < request->inputs->len; i++)
         wire_list_add(text, bytes_of_text(request->inputs->pdata[i]));
     for (guint i = 0; i < request->variables->len; i++) {

@@ -232,3 +232,13 @@ def test_remove_deletes_now_and_only_its_user_reaches_a_job(pool):
     with closing(sqlite3.connect(pool.coordinator.state / "pool.db")) as store:
         for name in ["input", "file", "job_file", "axis_page", "job_spec"]:
             assert store.execute(f"SELECT count(*) FROM {name}").fetchone() == (0,)
+
+
+def test_a_resumed_table_job_names_its_columns_and_keeps_earlier_results(user):
+    (user.work / "runs.csv").write_text("Size,status\n1,x\n2,y\n")
+    words = ["run", "--resume", "--params", "runs.csv", "--results", "out", "echo {size}"]
+    user.call(*words)
+    user.call(*words)
+    assert [(row["Size"], row["value2"], row["status"]) for row in user.json("results", "last")] == [
+        ("1", "x", "skipped"), ("2", "y", "skipped")]
+    assert sorted(path.read_text() for path in user.work.glob("out/**/stdout")) == ["1\n", "2\n"]
