@@ -13,6 +13,7 @@ add_executable(fallow-agentd
   worker/limits.c worker/outlook.c worker/owner.c worker/speed.c worker/spool.c worker/terms.c worker/uplink.c
   worker/worker.c)
 target_sources(fallow-agentd PRIVATE worker/software.c)
+target_sources(fallow-agentd PRIVATE worker/parting.c)
 target_link_libraries(fallow-agentd PRIVATE
   agent_outlook agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
 

@@ -41,6 +41,8 @@
 #define AGENT_LEND_MIN_BYTES (8 * MIB)
 #define AGENT_MAX_LENT 256
 #define AGENT_LENT_PREFIX ".fallow-lent-"
+/* A cached file gets this time once its hash is found right, so that any later write shows at a glance. */
+#define AGENT_CACHE_MTIME_UNIX_S 1000000000
 
 /* While there are cells, the worker shows the keeper this often that it is alive, and the keeper shows the
  * launchers. After a silence of AGENT_STALLED_NS, guests are stopped. */

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import faults
 import forecast
 import jobs
 import owner
@@ -14,7 +15,7 @@ import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning)
+    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning, faults)
              for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -3,6 +3,7 @@ add_library(coord_store STATIC
   store/shares.c store/store.c store/tasks.c)
 target_sources(coord_store PRIVATE store/credentials.c store/quotas.c)
 target_sources(coord_store PRIVATE store/control.c store/rows.c)
+target_sources(coord_store PRIVATE store/faults.c)
 target_link_libraries(coord_store PUBLIC base_sql wire)
 
 add_executable(fallow-coordinator
@@ -13,6 +14,8 @@ add_executable(fallow-coordinator
   queue/result.c queue/share.c queue/task.c)
 target_sources(fallow-coordinator PRIVATE peers/inspection.c peers/reopening.c queue/control.c)
 target_sources(fallow-coordinator PRIVATE queue/bars.c)
+target_sources(fallow-coordinator PRIVATE
+  peers/damage.c peers/health.c queue/blame.c queue/halt.c queue/recovery.c)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core)
 target_sources(fallow-coordinator PRIVATE admin.c ask.c peers/access.c queue/quota.c)
 target_link_libraries(fallow-coordinator PRIVATE PkgConfig::JANSSON)

@@ -158,6 +158,7 @@ static void open_state(struct coord_pool *pool, const char *state)
     coord_queue_init(pool);
     pool->hash_lane = wire_lane_new(pool->loop, "hash");
     pool->disk_lane = wire_lane_new(pool->loop, "disk");
+    pool->check_lane = wire_lane_new(pool->loop, "check");
     pool->store_lane = wire_lane_new(pool->loop, "store");
     wire_lane_group(pool->store_lane, coord_store_begin, coord_store_commit, &pool->store);
     coord_quota_init(pool);

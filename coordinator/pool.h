@@ -26,6 +26,7 @@ struct coord_pool {
 
     struct coord_store store;
     struct wire_lane *store_lane, *hash_lane, *disk_lane;
+    struct wire_lane *check_lane; /* reads whole files, which would hold up the others */
     size_t store_backlog_bytes;
     struct wire_timer expiry;
     struct wire_timer quota_review;
@@ -42,7 +43,12 @@ struct coord_pool {
     uint64_t last_job, last_serial;
     uint64_t last_recovering_job; /* agents may still report attempts of jobs up to this one */
     struct wire_timer plan, recovered;
-    GHashTable *busy_users; /* ids of those whose usage has changed since it was stored */
+    GHashTable *awaited; /* ids of the agents that recovery waits for */
+    GQueue troubled;     /* tasks that have a record */
+    uint64_t n_events;   /* that the planner has been told */
+    uint64_t last_spell;
+    int64_t full_disk_quiet_mono_ns; /* until when that is not logged again */
+    GHashTable *busy_users;          /* ids of those whose usage has changed since it was stored */
     struct wire_timer store_usages;
 
     GHashTable *machines; /* by id: every agent as last seen, for peers/match.c */

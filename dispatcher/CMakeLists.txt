@@ -18,6 +18,7 @@ target_sources(fallow PRIVATE commands/logout.c)
 target_sources(fallow PRIVATE
   commands/control.c commands/logs.c commands/results.c commands/retry.c pool/visit.c)
 target_sources(fallow PRIVATE commands/parallel.c submit/params.c submit/range.c submit/resume.c)
+target_sources(fallow PRIVATE submit/halt.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 target_sources(fallow PRIVATE submit/software.c submit/stock.c)
 install(TARGETS fallow)

@@ -115,6 +115,9 @@ void disp_progress_sum_up(const msg_JobStatus *status, uint64_t n_files)
     else if (disp_screen_is_live() && status->state == msg_JOB_DONE)
         disp_screen_log("job %lu: %lu task%s done in %s%s.", status->id, status->done,
                         base_plural(status->done), took, files);
+    if (status->state == msg_JOB_FAILED && status->done + status->failed < status->tasks)
+        disp_screen_log("job %lu halted, as --halt asked, with %lu of its tasks unfinished.", status->id,
+                        status->tasks - status->done - status->failed);
     if (status->troubled)
         disp_screen_log("job %lu failed: " DISP_TROUBLE
                         ".\nGive each task its own output, as with {.}.out or {#}.",

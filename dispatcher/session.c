@@ -53,7 +53,8 @@ struct session {
     uint64_t cursor, batch_cursor;
     unsigned n_fetching;
     int batch_error;
-    bool attached; /* the coordinator has confirmed the session on this connection */
+    bool is_inquiring; /* the coordinator is checking an output that arrived damaged */
+    bool attached;     /* the coordinator has confirmed the session on this connection */
 
     /* Leaving. */
     int leave_status; /* not 0: this process is to end, after the batch in hand */
@@ -177,7 +178,7 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
 
 static void pull(struct session *session)
 {
-    if (session->batch || session->cancelling || session->said_stop)
+    if (session->batch || session->is_inquiring || session->cancelling || session->said_stop)
         return;
     session->said_stop = session->leave_status != 0;
     send_message(session,
@@ -228,6 +229,35 @@ static void on_fetched(void *context, int error, struct bytes content)
         pull(session);
 }
 
+struct output_fetch {
+    struct session *session;
+    msg_Damage damage;
+};
+
+/* A damaged output must not hold up the others: the pool makes a failure of it, and the batch is asked for
+ * again. */
+static void on_output_fetched(void *context, int error, struct bytes content)
+{
+    g_autofree struct output_fetch *fetch = context;
+    struct session *session = fetch->session;
+    bool is_damaged = error == -EBADMSG || error == -ENODATA;
+
+    if (is_damaged && !session->is_inquiring && session->attached) {
+        send_message(session, &(msg_Message){msg_Message_damage_tag, .damage = fetch->damage});
+        session->is_inquiring = true;
+    }
+    on_fetched(session, is_damaged ? -ECANCELED : error, content);
+}
+
+static void on_verdict(struct session *session, const msg_Damage *damage)
+{
+    if (!damage->confirmed)
+        die_detached(session, BASE_EXIT_USAGE,
+                     g_strdup_printf("the output of task %lu was damaged on its way here", damage->task + 1));
+    session->is_inquiring = false;
+    pull(session);
+}
+
 static int take_batch(struct session *session, const msg_ResultBatch *batch)
 {
     struct bytes results = batch->results;
@@ -249,9 +279,11 @@ static int take_batch(struct session *session, const msg_ResultBatch *batch)
         if (!result.has_stored)
             continue;
         g_autofree char *path = disp_landing_incoming_path(&session->landing, n);
+        struct output_fetch fetch = {session, {session->job, true, result.stored, result.attempt.task}};
         session->n_fetching++;
-        wire_fetch(session->fetcher, &(struct wire_fetch_order){session->job, result.stored, path,
-                                                                .done = on_fetched, .context = session});
+        wire_fetch(session->fetcher,
+                   &(struct wire_fetch_order){session->job, result.stored, path, .done = on_output_fetched,
+                                              .context = g_memdup2(&fetch, sizeof fetch)});
     }
     on_fetched(session, 0, results);
     return 0;
@@ -342,6 +374,9 @@ static int on_message(void *context, const msg_Message *message)
         return 0;
     case msg_Message_result_batch_tag:
         return take_batch(session, &message->result_batch);
+    case msg_Message_damage_tag:
+        on_verdict(session, &message->damage);
+        return 0;
     case msg_Message_farewell_tag:
         on_farewell(session, &message->farewell.status);
         return 0;
@@ -374,7 +409,7 @@ static void on_ended(void *context, int error)
 
     g_clear_pointer(&session->fetcher, wire_fetcher_free);
     g_clear_pointer(&session->server, wire_server_free);
-    session->attached = false;
+    session->attached = session->is_inquiring = false;
     if (session->client->embedded || !session->client->welcome.version || error == -EKEYREJECTED)
         disp_client_die(session->client, error);
     lose_link(session, wire_link_explain(error));

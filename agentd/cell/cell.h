@@ -135,6 +135,12 @@ void cell_fences_raise(const struct agent_cell_plan *plan, const struct cell_pla
 
 void cell_folder_init(struct cell_folder *folder, const struct cell_places *places);
 
+/* -EUCLEAN if the cached file has been written to since the worker hashed it. */
+int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES]);
+
+/* The same for all lent inputs, which share their content with the cache while a task runs. */
+bool cell_folder_has_sound_loans(const struct cell_folder *folder);
+
 /* Makes the working folder hold exactly these inputs. */
 int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, struct bytes task_inputs,
                         char **out_why);

@@ -82,6 +82,28 @@ static int place_folder(struct cell_folder *folder, const char *path, mode_t mod
     return 0;
 }
 
+int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES])
+{
+    struct stat status;
+
+    if (fstatat(folder->cache_fd, wire_hex_of(hash).text, &status, 0) < 0)
+        return -errno;
+    return status.st_mtime == AGENT_CACHE_MTIME_UNIX_S ? 0 : -EUCLEAN;
+}
+
+bool cell_folder_has_sound_loans(const struct cell_folder *folder)
+{
+    GHashTableIter each;
+
+    g_hash_table_iter_init(&each, folder->placed);
+    for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
+        const struct placed *placed = value;
+        if (placed->lent && cell_folder_check_cached(folder, placed->hash) < 0)
+            return false;
+    }
+    return true;
+}
+
 static int copy_in(const struct cell_folder *folder, const char *hash, const char *path)
 {
     AUTO_CLOSE int from_fd = openat(folder->cache_fd, hash, O_RDONLY | O_CLOEXEC);
@@ -99,7 +121,7 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, base_timespec_of(input->mtime_unix_ns)};
     int error = lent ? 0 : copy_in(folder, hash.text, path);
 
-    if (error < 0)
+    if (error < 0 || (error = cell_folder_check_cached(folder, input->blob.hash)) < 0)
         return error;
     if (fchmodat(folder->fd, path, input->mode & 0777, 0) < 0 || utimensat(folder->fd, path, times, 0) < 0)
         return -errno;
@@ -135,7 +157,8 @@ static int for_each_input(struct cell_folder *folder, const struct bytes lists[2
             g_autofree char *path = bytes_to_text(input.path);
             int error = base_path_is_beneath(input.path) ? visit(folder, path, &input) : -EINVAL;
             if (error < 0)
-                return base_fail(out_why, error, "cannot put %s in place: %s", path, g_strerror(-error));
+                return base_fail(out_why, error, "cannot put %s in place: %s", path,
+                                 error == -EUCLEAN ? "its cached copy is damaged" : g_strerror(-error));
         }
     }
     return 0;

@@ -161,6 +161,10 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task, cons
     }
     if (!checkpoints)
         result = run_command(launcher, task);
+    if (!cell_folder_has_sound_loans(&launcher->folder)) {
+        end_early(launcher, msg_OUTCOME_HOST_FAULT, "the cached copy of an input was damaged while it ran");
+        return;
+    }
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;

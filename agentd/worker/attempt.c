@@ -141,6 +141,7 @@ void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
     attempt->result = g_string_sized_new(result.output.size + 63);
     result.has_attempt = true;
     result.attempt = attempt->task.attempt;
+    result.lacked_memory = attempt->lacked_memory;
     result.detail.size = MIN(result.detail.size, WIRE_DETAIL_MAX_BYTES);
     wire_encode(attempt->result, &msg_Result_msg, &result);
     agent_need_fini(attempt->worker, &attempt->need);

@@ -1,6 +1,7 @@
 /* Input files by user and hash, bounded by evicting the least recently used.
  *
- * Nothing here is synced, so a file from before this start is hashed again before its first use. */
+ * Nothing here is synced, so a file from before this start is hashed again before its first use. So is
+ * one that a launcher finds written to, and one that comes back into use long after its last check. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -15,6 +16,7 @@
 /* The cache takes at most this part of the disk space that is free without it. */
 #define CACHE_DISK_DIVISOR 4
 #define REVIEW_MS 60000
+#define TRUST_S 3600
 
 enum state {
     ABSENT,
@@ -30,6 +32,8 @@ struct file {
     enum state state;
     int error; /* of the last fetch, until a need has heard of it */
     unsigned n_pins;
+    uint64_t job; /* in whose name it was last asked for */
+    int64_t checked_mono_ns;
     GList node; /* in `unused`, without pins */
 };
 
@@ -144,6 +148,8 @@ static struct file *pin(struct agent_worker *worker, uint32_t user, const msg_Bl
         g_hash_table_add(cache->files, file);
     } else if (file->n_pins == 0) {
         g_queue_unlink(&cache->unused, &file->node);
+        if (base_seconds_since(file->checked_mono_ns) > TRUST_S)
+            file->state = UNCHECKED;
     }
     file->n_pins++;
     return file;
@@ -172,9 +178,16 @@ static void arrive(struct file *file, bool present, int error)
 
     file->state = present ? PRESENT : ABSENT;
     file->error = error;
+    file->checked_mono_ns = base_mono_ns();
     worker->cache.generation += !present;
     unpin(file);
     agent_worker_pump(worker);
+}
+
+static void report_damage(const struct file *file)
+{
+    if (file->worker->uplink.registered)
+        wire_link_send(file->worker->uplink.link, WIRE_MESSAGE(damage, file->job, true, file->blob));
 }
 
 static void on_fetched(void *context, int error, struct bytes content)
@@ -183,6 +196,8 @@ static void on_fetched(void *context, int error, struct bytes content)
 
     agent_gauge_end(&file->worker->cache.gauge, base_mono_ns(), file->blob.size, error == 0);
     agent_uplink_tell_outlook(file->worker);
+    if (error == -EBADMSG || error == -ENODATA)
+        report_damage(file);
     /* A lost link or a job that has ended is no fault: whoever else needs the file asks again. */
     arrive(file, error == 0, error == -ECANCELED ? 0 : error);
 }
@@ -194,14 +209,28 @@ static void run_check(struct wire_work *work)
     msg_Blob found;
 
     chore->intact =
-        fd >= 0 && wire_hash_file(fd, &found) == 0 && wire_hash_table_equal(found.hash, chore->file);
+        fd >= 0 && wire_hash_file(fd, &found) == 0 && wire_hash_table_equal(found.hash, chore->file) &&
+        futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {AGENT_CACHE_MTIME_UNIX_S}}) == 0;
     if (!chore->intact)
         unlink(chore->path);
 }
 
+/* A cell goes on sharing the content of a lent file, even once the cache has a good one. */
+static void close_borrowers(void *id, void *job, void *context)
+{
+    const struct file *file = context;
+
+    if (((const struct agent_job *)job)->brief.user == file->user)
+        agent_cells_close_job(file->worker, job);
+}
+
 static void on_checked(struct wire_work *work)
 {
-    arrive(((struct chore *)work)->file, ((struct chore *)work)->intact, 0);
+    struct file *file = ((struct chore *)work)->file;
+
+    if (!((struct chore *)work)->intact && file->checked_mono_ns && file->blob.size >= AGENT_LEND_MIN_BYTES)
+        g_hash_table_foreach(file->worker->jobs, close_borrowers, file);
+    arrive(file, ((struct chore *)work)->intact, 0);
     free_chore(work);
 }
 
@@ -209,12 +238,14 @@ static void bring(struct file *file, uint64_t job)
 {
     g_autofree char *path = path_of(file);
 
+    file->job = job;
     if (file->state == UNCHECKED) {
         start_chore(file, (struct chore){{run_check, on_checked}, file});
     } else if (make_room(&file->worker->cache, file->blob.size)) {
         agent_gauge_begin(&file->worker->cache.gauge, base_mono_ns(), file->blob.size);
         wire_fetch(file->worker->uplink.fetcher,
-                   &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file});
+                   &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file,
+                                              .mtime_unix_s = AGENT_CACHE_MTIME_UNIX_S});
     } else {
         file->error = -ENOSPC;
         return;
@@ -279,6 +310,33 @@ int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint6
     file->error = 0;
     worker->cache.generation += error != 0;
     return error;
+}
+
+static void doubt(const struct agent_need *need)
+{
+    for (guint i = 0; need->files && i < need->files->len; i++) {
+        struct file *file = need->files->pdata[i];
+        file->state = file->state == PRESENT ? UNCHECKED : file->state;
+    }
+}
+
+static void recount(void *serial, void *value, void *unused)
+{
+    ((struct agent_attempt *)value)->need.n_present = 0;
+}
+
+static void recount_job(void *id, void *value, void *unused)
+{
+    ((struct agent_job *)value)->need.n_present = 0;
+}
+
+void agent_cache_doubt(struct agent_attempt *attempt)
+{
+    doubt(&attempt->need);
+    doubt(&attempt->job->need);
+    g_hash_table_foreach(attempt->worker->attempts, recount, NULL);
+    g_hash_table_foreach(attempt->worker->jobs, recount_job, NULL);
+    attempt->worker->cache.generation++;
 }
 
 /* ---- Start-up */

@@ -162,6 +162,8 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
     if (verdict == AGENT_SHORT_OF_MEMORY || verdict == AGENT_SHORT_OF_DISK)
         agent_worker_rest(cell->worker, verdict == AGENT_SHORT_OF_MEMORY ? msg_REASON_SHORT_OF_MEMORY
                                                                          : msg_REASON_SHORT_OF_DISK);
+    if (attempt)
+        attempt->lacked_memory = verdict == AGENT_SHORT_OF_MEMORY;
     /* Another machine may have the usual room. */
     if (attempt && cell->limits.is_cramped &&
         (verdict == AGENT_OVER_DISK ||
@@ -337,6 +339,8 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     result.has_stored = attempt->spool != NULL;
     if (result.has_stored)
         result.output.size = 0;
+    if (result.outcome == msg_OUTCOME_HOST_FAULT)
+        agent_cache_doubt(attempt);
     if (error < 0)
         agent_attempt_fault(attempt, "cannot keep its output: %s", g_strerror(-error));
     else if ((uint32_t)result.outcome >= msg_OUTCOME_RETURNED)

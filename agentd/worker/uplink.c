@@ -1,5 +1,6 @@
 /* The connection to the coordinator: joining, registering, and dialling again whenever it is lost. */
 #include "agentd/worker/worker.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "sched-core/checkpoint.h"
@@ -9,8 +10,10 @@
 #include "wire/net/tls.h"
 
 #define RETRY_FIRST_MS 50
-/* Attempts are kept for an agent that is back within seconds; one that holds none need not hurry. */
-#define RETRY_BUSY_MS 1000
+/* Attempts are kept for an agent that is back within seconds; one that holds none hurries only while
+ * the coordinator may be restarting. */
+#define RETRY_BUSY_MS 400
+#define RESTART_S 60
 #define RETRY_IDLE_MS 4000
 
 static void on_dialled(void *context, int fd, const char *why);
@@ -26,7 +29,7 @@ static void retry(struct agent_worker *worker, int error, const char *why)
     struct agent_uplink *uplink = &worker->uplink;
     const struct agent_options *options = worker->options;
 
-    if (options->trust == AGENT_EMBEDDED) {
+    if (options->trust == AGENT_EMBEDDED || uplink->farewell.place) {
         wire_loop_stop(worker->loop);
         return;
     }
@@ -44,7 +47,9 @@ static void retry(struct agent_worker *worker, int error, const char *why)
     uplink->complained = true;
 
     /* At random within the interval, since a restart has all agents dial at once. */
-    int64_t longest_ms = g_hash_table_size(worker->attempts) ? RETRY_BUSY_MS : RETRY_IDLE_MS;
+    bool hurries =
+        g_hash_table_size(worker->attempts) || base_seconds_since(uplink->lost_mono_ns) < RESTART_S;
+    int64_t longest_ms = hurries ? RETRY_BUSY_MS : RETRY_IDLE_MS;
     uplink->retry_ms = CLAMP(2 * uplink->retry_ms, RETRY_FIRST_MS, longest_ms);
     wire_timer_start(worker->loop, &uplink->redial,
                      g_random_int_range((int32_t)uplink->retry_ms / 2, (int32_t)uplink->retry_ms));
@@ -111,6 +116,7 @@ static int on_message(void *context, const msg_Message *message)
         return agent_attempts_take(worker, message->task_batch.tasks);
     case msg_Message_release_tag:
         worker->uplink.registered |= message->release.registered;
+        worker->uplink.has_crashed &= !message->release.registered;
         agent_attempts_release(worker, &message->release);
         if (message->release.registered)
             agent_uplink_tell_forecast(worker);
@@ -121,6 +127,9 @@ static int on_message(void *context, const msg_Message *message)
         return 0;
     case msg_Message_tail_tag:
         agent_attempts_tell_tail(worker, &message->tail.attempt);
+        return 0;
+    case msg_Message_farewell_tag:
+        wire_loop_stop(worker->loop);
         return 0;
     case msg_Message_want_tag:
         return wire_server_take(worker->uplink.server, &message->want);
@@ -138,6 +147,8 @@ static void on_ended(void *context, int error)
     g_clear_pointer(&uplink->fetcher, wire_fetcher_free);
     g_clear_pointer(&uplink->server, wire_server_free);
     uplink->link = NULL;
+    if (uplink->registered)
+        uplink->lost_mono_ns = base_mono_ns();
     uplink->registered = false;
     retry(context, error, wire_link_explain(error));
 }
@@ -155,8 +166,9 @@ static void introduce(struct agent_worker *worker)
     agent_attempts_list(worker, attempts);
     agent_outlook_measure(worker);
     worker->uplink.told = agent_outlook_of(worker);
-    wire_link_send(worker->uplink.link, WIRE_MESSAGE(registration, true, worker->facts, true,
-                                                     worker->uplink.told, bytes_of(attempts)));
+    wire_link_send(worker->uplink.link,
+                   WIRE_MESSAGE(registration, true, worker->facts, true, worker->uplink.told,
+                                bytes_of(attempts), worker->uplink.has_crashed));
 }
 
 static void on_dialled(void *context, int fd, const char *why)

@@ -122,7 +122,7 @@ static void try_to_stop(void *context)
 
     if (!worker->uplink.registered || !agent_attempts_are_saving(worker) ||
         base_mono_ns() - worker->stop_mono_ns > AGENT_STOP_MS * NS_PER_MS) {
-        wire_loop_stop(worker->loop);
+        agent_parting_begin(worker);
         return;
     }
     agent_terms_review(worker);
@@ -175,6 +175,7 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
     if (owner_fd >= 0)
         wire_accept_all(worker.loop, owner_fd, agent_owner_accept, &worker);
     wire_loop_catch_signals(worker.loop, on_signal, &worker);
+    agent_parting_init(&worker);
     agent_uplink_start(&worker);
     wire_loop_run(worker.loop);
     return BASE_EXIT_DONE;

@@ -48,6 +48,7 @@ struct agent_attempt {
     GList node;    /* in `queue` */
     GQueue *queue; /* the worker's `waiting` or `unsent`, its cell's batch, or NULL */
     bool recalled;
+    bool lacked_memory; /* why it is being evicted */
     int64_t arrived_mono_ns;
     uint32_t cores;
     struct agent_need need;
@@ -81,6 +82,9 @@ struct agent_uplink {
     int64_t retry_ms;
     msg_Outlook told;
     struct wire_timer redial;
+    int64_t lost_mono_ns; /* when it last had a link */
+    bool has_crashed;     /* before this start, and the pool has not heard yet */
+    struct wire_timer farewell;
 };
 
 struct agent_terms {
@@ -176,6 +180,13 @@ bool agent_outlook_is_news(const msg_Outlook *now, const msg_Outlook *told);
 void agent_uplink_start(struct agent_worker *worker);
 void agent_uplink_tell_outlook(struct agent_worker *worker);
 void agent_uplink_tell_forecast(struct agent_worker *worker);
+
+/* ---- parting.c */
+
+void agent_parting_init(struct agent_worker *worker);
+
+/* Ends the loop, within a second. */
+void agent_parting_begin(struct agent_worker *worker);
 
 /* ---- attempt.c */
 
@@ -279,6 +290,9 @@ void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint3
 void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                     const msg_Blob *blob);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
+
+/* Has the attempt's files hashed again before their next use. */
+void agent_cache_doubt(struct agent_attempt *attempt);
 
 /* Whether all its files are here. */
 bool agent_need_is_met(struct agent_need *need);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/peers/match.h"
+#include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
 #include "sched-core/forecast/history.h"
 
@@ -101,6 +102,7 @@ static void forget(void *context)
     g_hash_table_remove(agent->pool->agents, GUINT_TO_POINTER(agent->who.id));
     coord_slot_give(&agent->pool->agent_slots, agent->slot);
     wire_timer_stop(&agent->flush);
+    wire_timer_stop(&agent->health.term);
     g_hash_table_unref(agent->briefed);
     g_hash_table_unref(agent->cargo);
     buffer_free(agent->new_tasks);
@@ -114,6 +116,7 @@ static void expire(void *context)
 
     while (agent->tasks.length)
         coord_task_lose(g_queue_peek_head(&agent->tasks), agent);
+    coord_recovery_note_absent(agent->pool, agent->who.id);
     wire_timer_start(agent->pool->loop, &agent->memory, agent->who.user ? 0 : EXPECTED_BACK_MS);
 }
 
@@ -124,7 +127,7 @@ void coord_agent_disconnect(struct coord_agent *agent)
     flush(agent);
     g_hash_table_remove_all(agent->briefed);
     coord_plan_agent(agent, false);
-    wire_timer_start(agent->pool->loop, &agent->lease, LEASE_MS);
+    wire_timer_start(agent->pool->loop, &agent->lease, agent->parting == COORD_IN_PEACE ? 0 : LEASE_MS);
 }
 
 void coord_agent_expel(struct coord_agent *agent, const char *reason)
@@ -156,6 +159,7 @@ static struct coord_agent *add_agent(struct coord_pool *pool, const struct coord
         .lease = {expire, agent},
         .memory = {forget, agent},
     };
+    coord_health_init(agent);
     g_hash_table_insert(pool->agents, GUINT_TO_POINTER(who->id), agent);
     return agent;
 }
@@ -168,6 +172,7 @@ static void read_held_tasks(struct coord_request *request, struct coord_store *s
     msg_JobStatus status = {0};
 
     coord_store_set_facts(store, request->who.id, &request->message.registration.facts);
+    coord_store_set_present(store, request->who.id, true);
     for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
         if (!coord_attempt_is_genuine(request->pool, request->who.id, &attempt))
             continue;
@@ -227,7 +232,10 @@ static void on_registered(struct coord_request *request)
     peer->agent = agent;
     /* It gets work only after the answer to its Registration. */
     coord_plan_agent(agent, false);
+    coord_blame_return(agent, registration->crashed);
     adopt_attempts(agent, registration->attempts, bytes_of(request->out));
+    agent->parting = COORD_SILENTLY;
+    coord_recovery_note_back(agent->pool, agent->who.id);
     flush(agent);
     coord_peer_send(peer, WIRE_MESSAGE(release, .registered = true));
     coord_plan_agent(agent, true);
@@ -287,6 +295,11 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return coord_inspection_take_tail(peer->agent, &message->tail);
     if (message->which_body == msg_Message_forecast_tag)
         return take_forecast(peer->agent, message);
+    if (message->which_body == msg_Message_farewell_tag) {
+        peer->agent->parting = COORD_IN_PEACE;
+        coord_peer_send(peer, WIRE_MESSAGE(farewell, 0));
+        return 0;
+    }
     if (message->which_body != msg_Message_outlook_tag)
         return -EBADMSG;
 

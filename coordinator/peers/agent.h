@@ -6,6 +6,20 @@
 
 struct coord_job;
 
+/* How an agent's connection ended, or would if it ended now. */
+enum coord_parting {
+    COORD_SILENTLY, /* suspended, cut off or hung: there is no telling until it is back */
+    COORD_ABRUPTLY,
+    COORD_IN_PEACE,
+};
+
+struct coord_health {
+    uint64_t spell; /* a new number at each success, and after a quarantine */
+    unsigned n_convictions, term_s;
+    bool is_quarantined;
+    struct wire_timer term;
+};
+
 struct coord_agent {
     struct coord_pool *pool;
     struct coord_member who;
@@ -19,6 +33,8 @@ struct coord_agent {
     GHashTable *briefed; /* ids of the jobs that it has been told of on this connection */
     GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
     struct wire_timer flush, lease, memory;
+    enum coord_parting parting;
+    struct coord_health health;
 };
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
@@ -37,3 +53,13 @@ void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt);
  * its result, if that comes first. */
 void coord_agent_evict(struct coord_agent *agent, const msg_Attempt *attempt);
 void coord_agent_release_job(struct coord_agent *agent, uint64_t job);
+
+/* ---- health.c */
+
+void coord_health_init(struct coord_agent *agent);
+
+/* A task has succeeded on it. */
+void coord_health_clear(struct coord_agent *agent);
+
+/* A task that it failed in this spell has succeeded elsewhere. */
+void coord_health_convict(struct coord_agent *agent);

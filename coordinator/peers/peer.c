@@ -214,6 +214,8 @@ static int route(struct coord_peer *peer, const msg_Message *message)
         return wire_server_take(peer->server, &message->want);
     if (message->which_body == msg_Message_chunk_tag)
         return wire_fetcher_take(peer->fetcher, &message->chunk);
+    if (message->which_body == msg_Message_damage_tag)
+        return coord_damage_inquire(peer, &message->damage);
     if (peer->who.role == msg_ROLE_AGENT)
         return coord_agent_handle(peer, message);
     return peer->who.role == msg_ROLE_POOL ? -EBADMSG : route_user(peer, message);
@@ -237,6 +239,8 @@ static void on_ended(void *context, int error)
     if (peer->who.role != msg_ROLE_NONE && (peer->agent || error != -ECONNRESET))
         base_log("lost %s %s at %s: %s", wire_role_name(peer->who.role), peer->who.name, peer->address,
                  wire_link_explain(error));
+    if (peer->agent && (error == -ECONNRESET || error == -EPIPE) && peer->agent->parting == COORD_SILENTLY)
+        peer->agent->parting = COORD_ABRUPTLY;
     depart(peer);
 }
 

@@ -23,6 +23,7 @@ struct coord_peer {
 
     struct coord_agent *agent; /* once registered */
     unsigned n_checkpoints;    /* on their way from it */
+    unsigned n_inquiries;      /* into damaged files */
 
     /* A dispatcher's session. */
     bool has_session;
@@ -119,6 +120,7 @@ int coord_reopening_start(struct coord_peer *peer);
 int coord_inspection_rows(struct coord_peer *peer, const msg_Message *message);
 int coord_inspection_ask_tail(struct coord_peer *peer, const msg_Tail *question);
 int coord_inspection_take_tail(const struct coord_agent *agent, const msg_Tail *tail);
+int coord_damage_inquire(struct coord_peer *peer, const msg_Damage *damage);
 
 int coord_delivery_attach(struct coord_peer *peer, const msg_Message *message);
 int coord_delivery_pull(struct coord_peer *peer, const msg_Pull *pull);

@@ -18,6 +18,7 @@ static void send_offer(struct coord_request *request)
         const struct coord_agent *agent = coord_agent_find(request->pool, offer.id);
         if (agent && agent->peer) {
             offer.online = true;
+            offer.quarantined = agent->health.is_quarantined;
             offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
             offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
             offer.outlook = agent->outlook;

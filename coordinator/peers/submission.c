@@ -182,7 +182,7 @@ static void run_round(struct coord_request *request, struct coord_store *store)
         coord_store_close_intake(store, request->job);
     }
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
-    if (request->status.state == msg_JOB_CANCELLED)
+    if (coord_state_is_final(request->status.state))
         g_string_truncate(request->out, 0);
 }
 

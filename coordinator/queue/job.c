@@ -8,8 +8,6 @@
 #define WINDOW_MIN 8
 #define ALL_WINDOWS 32768
 #define WINDOW_MAX_BYTES MIB
-/* Agents dial again at least once a second; until all can have, their tasks are not given to others. */
-#define RECOVERY_MS 2500
 
 struct load {
     struct coord_request request;
@@ -102,7 +100,7 @@ void coord_job_fill_windows(struct coord_pool *pool)
     for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
         struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
         if (job && job->status.id > pool->last_recovering_job)
-            fill_window(job);
+            (coord_job_is_halting(job) ? coord_halt_review : fill_window)(job);
     }
 }
 
@@ -121,6 +119,8 @@ struct coord_job *coord_job_add(struct coord_pool *pool, uint32_t user, const ms
         .encoded_spec = g_string_new(NULL),
         .inputs = g_string_new(NULL),
         .tasks = g_hash_table_new_full(NULL, NULL, NULL, coord_task_free),
+        .standings = g_hash_table_new(NULL, NULL),
+        .n_failed = status->failed,
     };
     wire_encode(job->encoded_spec, &msg_JobSpec_msg, spec);
     WIRE_DECODE(bytes_of(job->encoded_spec), JobSpec, &job->spec);
@@ -138,6 +138,7 @@ void coord_job_remove(struct coord_job *job)
 
     coord_cost_close(job);
     g_hash_table_unref(job->tasks);
+    g_hash_table_unref(job->standings);
     for (uint32_t slot = 0; slot < pool->agent_slots.items->len; slot++)
         if (coord_slot_item(&pool->agent_slots, slot))
             coord_agent_release_job(coord_slot_item(&pool->agent_slots, slot), job->status.id);
@@ -189,14 +190,6 @@ static void recover_job(void *context, uint32_t user, const msg_JobSpec *spec, c
         coord_job_set_inputs(job, bytes_of(inputs));
 }
 
-static void end_recovery(void *context)
-{
-    struct coord_pool *pool = context;
-    pool->last_recovering_job = 0;
-    coord_control_review_waiters(pool, 0);
-    coord_job_fill_windows(pool);
-}
-
 void coord_queue_init(struct coord_pool *pool)
 {
     struct coord_slots *all_slots[] = {&pool->agent_slots, &pool->job_slots, &pool->task_slots};
@@ -208,9 +201,8 @@ void coord_queue_init(struct coord_pool *pool)
     pool->agents = g_hash_table_new(NULL, NULL);
     pool->jobs = g_hash_table_new(NULL, NULL);
     pool->programs = g_hash_table_new(g_int64_hash, g_int64_equal);
-    pool->recovered = (struct wire_timer){end_recovery, pool};
     pool->last_job = pool->last_recovering_job = coord_store_last_job(&pool->store);
     pool->last_serial = pool->store.epoch << 40;
     coord_store_visit_unfinished(&pool->store, recover_job, pool);
-    wire_timer_start(pool->loop, &pool->recovered, RECOVERY_MS);
+    coord_recovery_start(pool);
 }

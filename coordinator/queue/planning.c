@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/match.h"
+#include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
 
 /* Decisions made before the loop gets a turn. */
@@ -23,6 +24,7 @@ struct sc_planner *coord_planner(const struct coord_pool *pool)
 void coord_plan_event(struct coord_pool *pool, const struct sc_event *event)
 {
     sc_planner_apply(coord_planner(pool), event);
+    pool->n_events++;
     wire_timer_start(pool->loop, &pool->plan, 0);
 }
 
@@ -57,8 +59,9 @@ static struct sc_fit fit_of(void *context, uint32_t job_slot, uint32_t task_slot
 
 void coord_plan_init(struct coord_pool *pool)
 {
-    struct sc_planner_setup setup = {COORD_MAX_AGENTS,  COORD_MAX_USERS, COORD_MAX_JOBS, COORD_MAX_TASKS,
-                                     .is_remote = true, .fit = fit_of,   .context = pool};
+    struct sc_planner_setup setup = {COORD_MAX_AGENTS, COORD_MAX_USERS,           COORD_MAX_JOBS,
+                                     COORD_MAX_TASKS,  .is_remote = true,         .fit = fit_of,
+                                     .context = pool,  .shuns = coord_blame_shuns};
 
     pool->planner = sc_planner_init(g_malloc(sc_planner_bytes(&setup)), &setup);
     pool->plan = (struct wire_timer){run_planner, pool};
@@ -105,6 +108,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
         is.max_running = 1;
         is.in_order = true;
     }
+    is.is_held |= coord_job_is_halting(job);
     is.unshown_cost_s = is.n_unshown && unshown_s > 0 ? (float)(unshown_s / (double)is.n_unshown) : 0;
     coord_plan_event(job->pool, &(struct sc_event){kind, .job = job->slot, .job_is = is});
 }
@@ -123,6 +127,7 @@ void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind)
         .preferred_agent = preferred ? preferred->slot : SC_NONE,
         .is_single = task->has_failed,
         .is_learned = stated_s == 0,
+        .is_picky = task->record != NULL,
     };
 
     is.shape.cores = MIN(wire_task_cores(&job->spec, &task->task.traits), WIRE_MAX_CORES);
@@ -147,6 +152,7 @@ void coord_plan_agent(const struct coord_agent *agent, bool is_on)
     is.free = shape_of((msg_Shape){MIN(outlook->free_cores, facts->cores),
                                    outlook->memory_bytes ? outlook->memory_bytes : UINT64_MAX,
                                    outlook->disk_bytes ? outlook->disk_bytes : UINT64_MAX});
+    is.free.cores = agent->health.is_quarantined ? 0 : is.free.cores;
     is.free.memory_mib = MIN(is.free.memory_mib, is.most.memory_mib);
     is.free.disk_mib = MIN(is.free.disk_mib, is.most.disk_mib);
     coord_plan_event(agent->pool, &(struct sc_event){SC_AGENT_SET, agent->slot, .agent_is = is});

@@ -7,6 +7,7 @@
 
 struct coord_agent;
 struct coord_peer;
+struct coord_record;
 
 struct coord_program {
     struct coord_pool *pool;
@@ -75,6 +76,10 @@ struct coord_job {
     GArray *receipts;  /* of the same results */
     uint64_t n_ending; /* tasks whose results are here or with the store, uncommitted */
     struct wire_timer commit;
+
+    GHashTable *standings; /* of agents, by id, for blame.c */
+    uint64_t n_failed;     /* committed or not */
+    bool is_halted;        /* the store has been told */
 };
 
 enum coord_task_state {
@@ -95,9 +100,9 @@ struct coord_task {
     uint32_t slot;
     enum coord_task_state state;
     struct coord_hold holds[SC_MAX_ATTEMPTS];
-    unsigned n_host_faults;
-    bool has_failed;   /* in an attempt beside which another still ran */
-    float predicted_s; /* its cost, or 0 */
+    struct coord_record *record; /* of what has gone wrong, or NULL */
+    bool has_failed;             /* in an attempt beside which another still ran */
+    float predicted_s;           /* its cost, or 0 */
     uint32_t price_round;
     struct coord_cargo cargo;
     msg_Task task; /* with its latest attempt; points into `encoded` */
@@ -135,6 +140,24 @@ int coord_control_answer(struct coord_peer *peer, const msg_Message *message);
 
 /* Has the jobs that wait for `earlier`, or with 0 for any job, look at it again. */
 void coord_control_review_waiters(struct coord_pool *pool, uint64_t earlier);
+
+/* ---- recovery.c */
+
+/* Call it before the store's lane starts. */
+void coord_recovery_start(struct coord_pool *pool);
+void coord_recovery_note_back(struct coord_pool *pool, uint32_t agent_id);
+
+/* The agent holds nothing, so no restart need wait for it. */
+void coord_recovery_note_absent(struct coord_pool *pool, uint32_t agent_id);
+
+/* ---- halt.c */
+
+/* Whether it is to start no more tasks. */
+bool coord_job_is_halting(const struct coord_job *job);
+void coord_halt_count_failure(struct coord_job *job);
+
+/* Ends a halting job, unless it has tasks to wait for. */
+void coord_halt_review(struct coord_job *job);
 
 /* ---- planning.c */
 
@@ -207,6 +230,9 @@ struct coord_hold *coord_task_hold_of(struct coord_task *task, const struct coor
 unsigned coord_task_count_holds(const struct coord_task *task);
 
 void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *action);
+
+/* Asks for those of its attempts back that have not started. */
+void coord_task_recall(const struct coord_task *task);
 
 /* Whether this coordinator, now or before a restart, gave the attempt to that agent. Safe on any thread. */
 bool coord_attempt_is_genuine(const struct coord_pool *pool, uint32_t agent_id, const msg_Attempt *attempt);

@@ -4,13 +4,15 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/peers/agent.h"
+#include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
 #include "wire/files/hash.h"
 
 /* A result waits this long for others to share its disk sync. A job's last result does not wait. */
 #define COMMIT_DELAY_MS 100
 #define COMMIT_BYTES (512 * KIB)
-#define MAX_HOST_FAULTS 3
+#define FULL_DISK_PAUSE_MS 2000
+#define FULL_DISK_QUIET_NS (600 * NS_PER_S)
 #define SHOWN_PAYLOAD_BYTES KIB
 
 struct receipt {
@@ -28,6 +30,13 @@ struct commit {
 struct collection {
     msg_Result result;
     GString *detail;
+};
+
+/* One that waits for room on the disk. */
+struct postponement {
+    struct wire_timer timer;
+    struct coord_peer *peer;
+    struct collection *collection;
 };
 
 /* ---- Committing */
@@ -103,6 +112,8 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
         result.payload = task->task.payload;
     WIRE_LIST_ADD(job->results, Result, &result);
     g_array_append_val(job->receipts, receipt);
+    if (failed)
+        coord_halt_count_failure(job);
 
     bool last = job->status.done + job->status.failed + job->n_ending >= job->status.tasks;
     wire_timer_start(job->pool->loop, &job->commit,
@@ -119,23 +130,50 @@ void coord_result_fail(struct coord_task *task, const char *reason)
 /* ---- Taking */
 
 /* The task is not to blame, so it runs again; but one that no desktop can carry must end. */
-static void take_host_fault(struct coord_task *task, const struct coord_agent *agent, const char *agent_name,
+static void take_host_fault(struct coord_task *task, struct coord_agent *agent, const char *agent_name,
                             const char *cause)
 {
     g_autofree char *reason = g_strdup_printf("%s could not run it: %s", agent_name, cause);
 
     base_log("job %lu, task %lu: %s", task->job->status.id, task->task.attempt.task + 1, reason);
     if (coord_task_count_holds(task) > 1 ||
-        (!task->job->spec.in_place && ++task->n_host_faults < MAX_HOST_FAULTS))
+        (!task->job->spec.in_place && coord_blame_host_fault(task, agent)))
         coord_task_put_back(task, agent);
     else
         coord_result_fail(task, reason);
 }
 
 static void collect(struct coord_agent *agent, const msg_Result *result);
+static void on_output(struct coord_peer *peer, void *context, int error);
+
+static void resume(void *context)
+{
+    g_autofree struct postponement *postponement = context;
+
+    on_output(postponement->peer, postponement->collection, -ECANCELED);
+    coord_peer_release(postponement->peer);
+}
+
+/* Neither task nor host is to blame, and the agent keeps the output meanwhile. */
+static void postpone(struct coord_peer *peer, struct collection *collection)
+{
+    struct postponement *postponement = g_new(struct postponement, 1);
+
+    if (base_mono_ns() >= peer->pool->full_disk_quiet_mono_ns) {
+        base_log("the disk is full: outputs wait on their agents until it has room.");
+        peer->pool->full_disk_quiet_mono_ns = base_mono_ns() + FULL_DISK_QUIET_NS;
+    }
+    *postponement = (struct postponement){{resume, postponement}, g_rc_box_acquire(peer), collection};
+    wire_timer_start(peer->pool->loop, &postponement->timer, FULL_DISK_PAUSE_MS);
+}
 
 static void on_output(struct coord_peer *peer, void *context, int error)
 {
+    if (error == -ENOSPC) {
+        postpone(peer, context);
+        return;
+    }
+
     g_autofree struct collection *collection = context;
     g_autoptr(GString) detail = collection->detail;
     const msg_Attempt *attempt = &collection->result.attempt;
@@ -150,10 +188,11 @@ static void on_output(struct coord_peer *peer, void *context, int error)
     } else if (error == -ECANCELED && agent && agent->peer) {
         /* The agent is back already, on another connection. */
         collect(agent, &collection->result);
-    } else if (error == -ECANCELED && agent) {
+    } else if (error == -ECANCELED) {
         /* The link is down: the agent has until its lease ends to offer the result again. */
         coord_task_put_back(task, agent);
-        coord_task_adopt(agent, attempt);
+        if (agent && agent->lease.place)
+            coord_task_adopt(agent, attempt);
     } else {
         g_autofree char *cause = g_strdup_printf("its output was lost: %s", wire_fetch_explain(error));
         if (agent)
@@ -176,8 +215,10 @@ static void take_finished(struct coord_agent *agent, struct coord_task *task, co
 
     /* The first result wins, even from an attempt that had been given up for lost. */
     task->task.attempt = result->attempt;
-    if (!failed)
+    if (!failed) {
         coord_cost_learn(task, agent, wire_result_alone_s(result));
+        coord_blame_success(task, agent);
+    }
     coord_task_end(task, agent, result->run_s - result->resumed_s);
     if (result->has_stored)
         collect(agent, result);
@@ -196,6 +237,25 @@ static void pass_over(struct coord_agent *agent, struct coord_task *task, const 
         coord_task_put_back(task, agent);
 }
 
+static void take_returned(struct coord_agent *agent, struct coord_task *task, const msg_Result *result)
+{
+    const char *reason = result->lacked_memory ? coord_blame_memory_eviction(task, agent) : NULL;
+
+    if (reason && coord_task_count_holds(task) == 1)
+        coord_result_fail(task, reason);
+    else
+        coord_task_put_back(task, agent);
+}
+
+/* A halting job starts nothing, so there a failure is final. */
+static bool runs_again(struct coord_agent *agent, struct coord_task *task, const msg_Result *result,
+                       bool is_held)
+{
+    return coord_task_count_holds(task) > is_held ||
+           (task->state != COORD_TASK_ENDING && !coord_job_is_halting(task->job) &&
+            coord_blame_failure(task, agent, result));
+}
+
 static void take(struct coord_agent *agent, const msg_Result *result)
 {
     struct coord_task *task = coord_task_find(agent->pool, &result->attempt);
@@ -206,12 +266,12 @@ static void take(struct coord_agent *agent, const msg_Result *result)
         coord_bars_add(task->job, agent, result->lacked);
     if (result->outcome == msg_OUTCOME_RETURNED) {
         if (is_held)
-            coord_task_put_back(task, agent);
+            take_returned(agent, task, result);
     } else if (result->outcome == msg_OUTCOME_HOST_FAULT) {
         g_autofree char *cause = base_text_printable(result->detail);
         if (is_held)
             take_host_fault(task, agent, agent->who.name, cause);
-    } else if (task && wire_result_failed(result) && coord_task_count_holds(task) > is_held) {
+    } else if (task && wire_result_failed(result) && runs_again(agent, task, result, is_held)) {
         pass_over(agent, task, result, is_held);
     } else if (task && task->state != COORD_TASK_ENDING) {
         take_finished(agent, task, result);

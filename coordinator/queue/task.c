@@ -1,5 +1,6 @@
 /* A task in the window: ready, held by one agent or several, or ending. */
 #include "coordinator/peers/agent.h"
+#include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
 #include "wire/files/hash.h"
 
@@ -132,6 +133,7 @@ void coord_task_free(void *memory)
             let_go(hold);
     coord_task_end(task, NULL, 0);
     task->job->n_ending--;
+    coord_blame_forget(task);
     coord_slot_give(&task->job->pool->task_slots, task->slot);
 }
 
@@ -164,6 +166,13 @@ void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *actio
     } else {
         (action->kind == SC_RECALL ? coord_agent_recall : coord_agent_evict)(agent, &attempt);
     }
+}
+
+void coord_task_recall(const struct coord_task *task)
+{
+    for (const struct coord_hold *hold = task->holds; hold < task->holds + SC_MAX_ATTEMPTS; hold++)
+        if (hold->agent)
+            coord_agent_recall(hold->agent, (msg_Attempt[]){attempt_of(task, hold)});
 }
 
 struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt *attempt)
@@ -201,8 +210,11 @@ void coord_task_put_back(struct coord_task *task, const struct coord_agent *agen
 
 void coord_task_lose(struct coord_task *task, const struct coord_agent *agent)
 {
-    if (task->job->spec.in_place)
-        coord_result_fail(task, "the agent that ran it stopped");
+    const char *reason =
+        task->job->spec.in_place ? "the agent that ran it stopped" : coord_blame_loss(task, agent);
+
+    if (reason)
+        coord_result_fail(task, reason);
     else
         coord_task_put_back(task, agent);
 }

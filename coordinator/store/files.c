@@ -137,6 +137,15 @@ void coord_store_drop_file(struct coord_store *store, uint64_t user, const uint8
         g_array_append_val(store->files_to_remove, name);
 }
 
+void coord_store_discard_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES])
+{
+    struct file_name name = {user_of(store, job)};
+
+    memcpy(name.hash, hash, WIRE_HASH_BYTES);
+    SQL_RUN(store->sql, "DELETE FROM file WHERE user = ? AND hash = ?", SQL_INT(name.user), SQL_HASH(hash));
+    g_array_append_val(store->files_to_remove, name);
+}
+
 bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES],
                            char **out_path, GString *out_content)
 {

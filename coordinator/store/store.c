@@ -6,6 +6,7 @@
 /* job.state holds a JobState, member.role a Role; blobs named after a message hold it encoded. */
 static const char *const migrations[] = {
     "CREATE TABLE pool (id INTEGER NOT NULL, secret BLOB NOT NULL, epoch INTEGER NOT NULL);"
+    "CREATE TABLE presence (agent INTEGER PRIMARY KEY);"
 
     "CREATE TABLE user (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE,"
     "  stored_bytes INTEGER NOT NULL DEFAULT 0, quota_bytes INTEGER NOT NULL DEFAULT (50 << 30),"

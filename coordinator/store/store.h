@@ -204,6 +204,18 @@ void coord_store_get_checkpoint(struct coord_store *store, msg_Task *task);
 /* Drops those of tasks that have a result, or all if the job has ended. */
 void coord_store_sweep_checkpoints(struct coord_store *store, uint64_t job);
 
+/* ---- faults.c */
+
+/* An agent is present while it may hold attempts. */
+void coord_store_set_present(struct coord_store *store, uint32_t agent, bool is_present);
+void coord_store_get_present(struct coord_store *store, GHashTable *out_ids);
+
+/* Ends it as failed, whatever is left to run. */
+void coord_store_halt_job(struct coord_store *store, uint64_t job);
+
+/* Makes a failure of the task's result, if that file is its output. */
+bool coord_store_void_result(struct coord_store *store, const msg_Damage *damage);
+
 /* ---- programs.c */
 
 /* Past this, the program that a user ran longest ago is forgotten. */
@@ -214,6 +226,9 @@ void coord_store_get_program(struct coord_store *store, uint32_t user, uint64_t 
 void coord_store_set_program(struct coord_store *store, uint32_t user, uint64_t key, struct bytes model);
 
 /* ---- files.c */
+
+/* Forgets a file of the job's user even though it is in use. */
+void coord_store_discard_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES]);
 
 /* Notes that a job uses a file, whether or not it has arrived. */
 void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob);

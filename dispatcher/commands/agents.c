@@ -12,6 +12,8 @@ static const char *state_of(const msg_AgentOffer *agent)
 {
     if (!agent->online)
         return "offline";
+    if (agent->quarantined)
+        return "quarantined";
     return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
 }
 
@@ -96,6 +98,7 @@ const struct disp_command disp_agents = {
     "list the pool's machines",
     "Usage: fallow agents [--json]\n"
     "List the machines that can run your tasks. INDEX is a core's speed over the reference core's.\n"
+    "A quarantined machine has been failing tasks that succeed elsewhere; it is tried again later.\n"
     "Only admins see which machines are yielding to their owners.\n"
     "\n"
     "Example:\n"

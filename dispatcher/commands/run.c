@@ -19,6 +19,8 @@ enum {
     OPTION_MEM,
     OPTION_DISK,
     OPTION_TIME_LIMIT,
+    OPTION_RETRIES,
+    OPTION_HALT,
     OPTION_COST,
     OPTION_PARAMS,
     OPTION_LINK,
@@ -153,6 +155,9 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"mem", required_argument, NULL, OPTION_MEM},
         {"disk", required_argument, NULL, OPTION_DISK},
         {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT},
+        {"retries", required_argument, NULL, OPTION_RETRIES},
+        {"halt", required_argument, NULL, OPTION_HALT},
+        {"halt-on-error", required_argument, NULL, OPTION_HALT},
         {"cost", required_argument, NULL, OPTION_COST},
         {"seed", required_argument, NULL, OPTION_SEED},
         {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT},
@@ -212,6 +217,12 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_TIME_LIMIT:
             request.shape.time_s = duration_or_die("--time-limit", optarg);
+            break;
+        case OPTION_RETRIES:
+            request.tolerance.retries = (uint32_t)base_number_or_die("--retries", optarg, 0, 1000);
+            break;
+        case OPTION_HALT:
+            disp_halt_parse(optarg, &request.tolerance);
             break;
         case OPTION_SEED:
             request.has_seed = true;
@@ -308,6 +319,8 @@ const struct disp_command disp_run = {
     "  --mem SIZE          memory for each task (default: its cores' share, as a rule 2G or more)\n"
     "  --disk SIZE         disk for each task's files, and for what it prints (default 10G and 1G)\n"
     "  --time-limit T      stop and fail a task that has run this long, time frozen apart\n"
+    "  --retries N         run a task that fails up to N more times, on another machine if possible\n"
+    "  --halt N            start no more tasks once N have failed; now,fail=N also stops those running\n"
     "  --seed N            give the tasks the same {seed}s as any other job with this N\n"
     "  --cost N|NAME       that value is the task's cost in seconds (default: learned as tasks end)\n"
     "  --checkpoint DIR    tasks save their state there, and resume from it on any machine\n"

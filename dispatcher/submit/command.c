@@ -224,6 +224,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
                  .max_running = request->max_running,
                  .keep_order = request->keep_order,
                  .in_place = in_place,
+                 .has_tolerance = true,
+                 .tolerance = request->tolerance,
                  .needs = {request->features},
                  .seed = request->seed},
         .folder = g_canonicalize_filename(here, NULL),

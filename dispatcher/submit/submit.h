@@ -21,6 +21,7 @@ struct disp_request {
     msg_Saves saves; /* as given: each part may be missing */
     int32_t priority;
     msg_Copying copying;
+    msg_Tolerance tolerance;
     bool keep_order, detach;
 };
 
@@ -50,6 +51,10 @@ char *disp_params_resolve(const struct base_table *table, const char *text);
 
 /* The value, from 1, that an argument of --cost names. */
 uint32_t disp_params_cost_column(const struct base_table *table, const char *text);
+
+/* ---- halt.c */
+
+void disp_halt_parse(const char *text, msg_Tolerance *tolerance);
 
 /* ---- sources.c */
 

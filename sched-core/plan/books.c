@@ -443,6 +443,14 @@ uint32_t sc_planner_holders(const struct sc_planner *planner, uint32_t task,
     return count;
 }
 
+bool sc_planner_could_run(const struct sc_planner *planner, uint32_t task, uint32_t agent)
+{
+    struct sc_shape shape = planner->tasks[task].is.shape;
+
+    return sc_agent_suits(&planner->agents[agent], sc_job_of(planner, &planner->tasks[task]), shape) &&
+           sc_shape_count(planner->agents[agent].is.free, (struct sc_shape){0}, shape);
+}
+
 uint32_t sc_planner_running_on(const struct sc_planner *planner, uint32_t agent)
 {
     return planner->agents[agent].n_running;

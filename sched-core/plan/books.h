@@ -205,6 +205,12 @@ static inline bool sc_agent_suits(const struct agent *agent, const struct job *j
            shape.memory_mib <= agent->is.most.memory_mib && shape.disk_mib <= agent->is.most.disk_mib;
 }
 
+static inline bool sc_task_shuns(const struct sc_planner *planner, const struct task *task, uint32_t agent)
+{
+    return task->is.is_picky &&
+           planner->setup.shuns(planner->setup.context, sc_task_slot(planner, task), agent);
+}
+
 static inline bool sc_agent_is_frozen(const struct agent *agent)
 {
     return agent->is.free.cores == 0 || agent->is.load >= SC_FROZEN_LOAD;
@@ -309,6 +315,9 @@ void sc_bulk_order(struct sc_planner *planner, struct job *job, enum sc_hunger h
 
 /* Whether some agent could take the task in that way. */
 bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task, enum sc_hunger hunger);
+
+/* The heaviest waiting task, past a few picky ones that have no such place. */
+struct task *sc_bulk_first(const struct sc_planner *planner, const struct job *job, enum sc_hunger hunger);
 
 /* dispatch.c: whether few enough of its tasks wait to lay them all out, and whether that also decides
  * where they start. */

@@ -81,6 +81,8 @@ static bool takes(const struct sc_planner *planner, const struct task *task, uin
     const struct agent *agent = &planner->agents[slot];
     struct sc_shape room = {UINT32_MAX, agent->is.free.memory_mib, agent->is.free.disk_mib};
 
+    if (sc_task_shuns(planner, task, slot))
+        return false;
     if (hunger == SC_IDLE)
         return sc_room_admits(planner, task, slot);
     if (!sc_agent_suits(agent, sc_job_of(planner, task), task->is.shape) ||
@@ -108,13 +110,24 @@ bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task
     return false;
 }
 
+/* Looking no further also keeps a machine that fails a job's tasks from going through all of them. */
+struct task *sc_bulk_first(const struct sc_planner *planner, const struct job *job, enum sc_hunger hunger)
+{
+    struct task *heaviest = sc_ladder_heaviest(planner, job->ready, INFINITY), *task = heaviest;
+
+    for (int n = 0; task && n < MAX_TASKS_SEEN; n++, task = sc_ladder_next(planner, job->ready, task))
+        if (!task->is.is_picky || sc_bulk_has_place(planner, task, hunger))
+            return task;
+    return heaviest;
+}
+
 void sc_bulk_order(struct sc_planner *planner, struct job *job, enum sc_hunger hunger)
 {
-    struct task *heaviest = sc_ladder_heaviest(planner, job->ready, INFINITY), *chosen = NULL;
+    struct task *heaviest = sc_bulk_first(planner, job, hunger), *chosen = NULL;
     uint32_t preferred = heaviest->is.preferred_agent, best = SC_NONE;
     float cost_s = fmaxf(sc_guess_cost_s(planner, heaviest), 1e-3F), best_s = INFINITY;
 
-    if (preferred < planner->n_agents && sc_room_admits(planner, heaviest, preferred)) {
+    if (preferred < planner->n_agents && takes(planner, heaviest, preferred, SC_IDLE)) {
         sc_order(planner, SC_ASSIGN, sc_task_slot(planner, heaviest), preferred);
         return;
     }

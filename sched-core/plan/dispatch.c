@@ -136,7 +136,7 @@ static struct job *find_turn(struct sc_planner *planner, enum sc_hunger hunger)
         if (!job->n_ready || job->declined == planner->epoch || sc_job_is_full(planner, job))
             continue;
 
-        const struct task *task = sc_ladder_heaviest(planner, job->ready, INFINITY);
+        const struct task *task = sc_bulk_first(planner, job, hunger);
         if (sc_bulk_has_place(planner, task, hunger)) {
             best = job;
         } else if (hunger == SC_IDLE && sc_room_reserve(planner, job, task) && best) {

@@ -20,8 +20,9 @@
 
 static bool may_take(const struct layout *layout, struct task *task, const struct row *row, bool is_copy)
 {
-    return !sc_attempt_find(task, row->agent) && !(is_copy && layout->job->is.copying == SC_COPY_SEALED &&
-                                                   layout->planner->agents[row->agent].is.is_open);
+    return !sc_attempt_find(task, row->agent) && !sc_task_shuns(layout->planner, task, row->agent) &&
+           !(is_copy && layout->job->is.copying == SC_COPY_SEALED &&
+             layout->planner->agents[row->agent].is.is_open);
 }
 
 static float fetch_s_of(const struct layout *layout, const struct task *task, const struct row *row)

@@ -40,6 +40,8 @@ struct sc_planner_setup {
     /* `task` may be SC_NONE, for what all of the job's tasks share. Without it, only the index counts. */
     struct sc_fit (*fit)(void *context, uint32_t job, uint32_t task, uint32_t agent);
     void *context;
+    /* Whether a picky task would rather wait than run there. The answer changes only with an event. */
+    bool (*shuns)(void *context, uint32_t task, uint32_t agent);
 };
 
 /* For a task, memory and disk are 0 unless it reserves them. */
@@ -101,6 +103,7 @@ struct sc_task {
     uint32_t preferred_agent; /* or SC_NONE */
     bool is_single;           /* it is not to be copied */
     bool is_learned;          /* the estimate already follows finished tasks, and needs no scaling */
+    bool is_picky;            /* the setup's `shuns` is asked about it */
 };
 
 struct sc_user {
@@ -173,6 +176,9 @@ uint32_t sc_planner_holders(const struct sc_planner *planner, uint32_t task,
 
 /* How many of an agent's tasks are running rather than queued. */
 uint32_t sc_planner_running_on(const struct sc_planner *planner, uint32_t agent);
+
+/* Whether the agent suits the task and lends cores now, free or not. */
+bool sc_planner_could_run(const struct sc_planner *planner, uint32_t task, uint32_t agent);
 
 float sc_planner_usage_cores(struct sc_planner *planner, uint32_t user);
 

@@ -47,6 +47,12 @@ static inline struct sc_fit fit_of(void *context, uint32_t job, uint32_t task, u
     return (struct sc_fit){1, ((const struct fixture *)context)->fetch_s[agent]};
 }
 
+/* Picky tasks shun the first agent. */
+static inline bool shuns(void *context, uint32_t task, uint32_t agent)
+{
+    return agent == 0;
+}
+
 /* Each job has a user of its own. */
 static inline struct fixture *new_fixture(enum sc_policy policy, bool with_fit)
 {
@@ -58,7 +64,8 @@ static inline struct fixture *new_fixture(enum sc_policy policy, bool with_fit)
                                      policy,
                                      .is_remote = policy == SC_POLICY_DEFAULT,
                                      .fit = with_fit ? fit_of : NULL,
-                                     fixture};
+                                     fixture,
+                                     shuns};
 
     fixture->planner = sc_planner_init(g_malloc(sc_planner_bytes(&setup)), &setup);
     for (uint32_t job = 0; job < N_JOBS; job++)

@@ -29,6 +29,26 @@ static void a_preferred_agent_beats_a_faster_one(void **state)
     assert_true(first_holder(fixture, 0) == 1 && (fixture->tasks[1].holders & 2));
 }
 
+static void a_picky_task_waits_for_another_agent_and_lets_others_pass(void **state)
+{
+    struct fixture *fixture = *state;
+
+    /* Without costs a job is started in bulk, and with them it is laid out. */
+    for (uint32_t job = 0; job < 2; job++) {
+        add_task(fixture, job,
+                 (struct sc_task){.cost_s = 200.0F * (float)job, .shape = {1}, SC_NONE, .is_picky = true});
+        add_tasks(fixture, job, 1, 100.0F * (float)job);
+    }
+    set_agent(fixture, 0, machine(4, 4, 9));
+    plan(fixture);
+    assert_true(!fixture->tasks[0].holders && first_holder(fixture, 1) == 0);
+    assert_true(!fixture->tasks[2].holders && first_holder(fixture, 3) == 0);
+
+    set_agent(fixture, 1, machine(2, 2, 1));
+    plan(fixture);
+    assert_true(first_holder(fixture, 0) == 1 && first_holder(fixture, 2) == 1);
+}
+
 static void agents_that_do_not_suit_get_nothing(void **state)
 {
     struct fixture *fixture = *state;
@@ -473,6 +493,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(heaviest_task_goes_to_fastest_free_core),
         CASE(a_preferred_agent_beats_a_faster_one),
+        CASE(a_picky_task_waits_for_another_agent_and_lets_others_pass),
         CASE(agents_that_do_not_suit_get_nothing),
         CASE(tasks_are_queued_only_once_they_prove_short),
         CASE(a_queued_task_is_recalled_for_a_core_that_runs_dry),

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/auto.h"
 #include "base/files.h"
@@ -106,6 +107,10 @@ static int complete_draft(struct fetch *fetch)
         return error;
     if (!wire_hash_table_equal(hash, fetch->order.blob.hash))
         return -EBADMSG;
+    if (fetch->order.mtime_unix_s &&
+        futimens(fetch->draft_fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, {fetch->order.mtime_unix_s}}) <
+            0)
+        return -errno;
     if (fetch->order.path && ((fetch->order.durable && fdatasync(fetch->draft_fd) < 0) ||
                               rename(fetch->draft_path, fetch->order.path) < 0))
         return -errno;

@@ -16,6 +16,7 @@ struct wire_fetch_order {
      * -EBADMSG, the hash is wrong; -ECANCELED, the fetch or its link was given up. */
     void (*done)(void *context, int error, struct bytes content);
     void *context;
+    time_t mtime_unix_s; /* for the file, unless 0 */
 };
 
 /* With two lanes, one chunk is hashed while another is written. */

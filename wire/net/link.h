@@ -10,7 +10,7 @@
 #include "wire/net/loop.h"
 
 #define WIRE_HEARTBEAT_S 5
-#define WIRE_SILENCE_S 20
+#define WIRE_SILENCE_S 15
 
 struct wire_link;
 
