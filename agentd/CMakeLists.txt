@@ -21,6 +21,7 @@ target_link_libraries(fallow-agentd PRIVATE
 add_executable(fallow-cell
   cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c cell/process.c cell/pulse.c
   cell/saver.c cell/scratch.c cell/snapshot.c cell/stopwatch.c cell/tree.c)
+target_sources(fallow-cell PRIVATE cell/appends.c cell/standin.c)
 target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
 target_sources(fallow-cell PRIVATE cell/bundles.c)
 

@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any, Optional
 
-from harness import User, children_of, status_kib
+from harness import User, Word, children_of, status_kib
 from measure import BUILD, PROGRAMS, SLOTS, Samples, heading, interleave, new_pool, row, seconds, target
 
 FALLOW = PROGRAMS / "fallow"
@@ -162,8 +163,32 @@ def transfer(folder: Path) -> None:
     target("the share stored anew the second time", max(resent.values), most=0.001)
 
 
+def small_files(folder: Path) -> None:
+    heading("10,000 new files of 1 KiB, out and back")
+    pool, user = new_pool(folder, "--dedicated")
+    (user.work / "in").mkdir()
+
+    def afresh(*command: Word) -> float:
+        shutil.rmtree(user.work / "out", ignore_errors=True)
+        for number in range(10000):
+            (user.work / "in" / str(number)).write_bytes(os.urandom(1024))
+        os.sync()
+        return seconds(user, *command)
+
+    with pool:
+        times = interleave(5, {
+            "tar | tar": lambda: afresh("sh", "-c", "mkdir out && tar -c in | tar -x -C out"),
+            "the task, cp -r": lambda: afresh("cp", "-r", "in", "out"),
+            "fallow": lambda: afresh(FALLOW, "run", "cp", "-r", "in", "{}", ":::", "out"),
+        })
+    for name, samples in times.items():
+        row(name, samples.spell("s"))
+    target("less the task, over tar | tar",
+           (times["fallow"].median - times["the task, cp -r"].median) / times["tar | tar"].median, "x", most=2)
+
+
 def written_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/io").read_text().split("wchar:")[1].split()[0])
 
 
-BENCHMARKS = [rate, latency, million, transfer]
+BENCHMARKS = [rate, latency, million, transfer, small_files]

@@ -1,9 +1,11 @@
 add_library(disp_deliver STATIC screen.c show.c deliver/bookmark.c deliver/deliver.c deliver/landing.c)
 target_sources(disp_deliver PRIVATE deliver/logbook.c)
 target_sources(disp_deliver PRIVATE deliver/ledger.c)
+target_sources(disp_deliver PRIVATE deliver/joining.c)
 target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
 
 add_executable(fallow
+  submit/libraries.c submit/survey.c
   main.c progress.c session.c
   commands/agents.c commands/jobs.c commands/load.c commands/login.c commands/owner.c commands/run.c
   commands/forecast.c forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c

@@ -63,6 +63,19 @@ static void print_tasks(const struct disp_quote *quote, const msg_Quote *message
         printf("           and %lu more\n", message->tasks - SHOWN_TASKS);
 }
 
+static void print_files(const struct disp_shipment *shipment)
+{
+    g_autoptr(GList) paths = g_list_sort(g_hash_table_get_keys(shipment->files), (GCompareFunc)strcmp);
+
+    for (const GList *each = paths; each; each = each->next) {
+        g_autofree char *path = base_text_printable(bytes_of_text(each->data));
+        printf("           %s\n", path);
+    }
+    if (shipment->n_sampled)
+        printf("crowded  in %u folder%s, tasks see only some of the files that stay at home\n",
+               shipment->n_sampled, base_plural(shipment->n_sampled));
+}
+
 static void print_shipment(const struct disp_feed *feed)
 {
     uint64_t n_files = feed->shipment.n_files;
@@ -74,6 +87,7 @@ static void print_shipment(const struct disp_feed *feed)
     else
         printf("ships    nothing: %s\n",
                feed->job.spec.in_place ? "tasks run in place" : "the job names no file here");
+    print_files(&feed->shipment);
 }
 
 static void print_prospect(const msg_Plan *plan)

@@ -334,6 +334,10 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
 {
     const struct disp_landing *landing = &session->landing;
 
+    if ((status->collected || status->state == msg_JOB_CANCELLED) && landing->record &&
+        disp_joining_finish(&session->landing) < 0)
+        base_die(BASE_EXIT_USAGE, "%s.\nSet that right, and `fallow wait %lu` appends it.", landing->why,
+                 status->id);
     if (status->collected && landing->record)
         disp_landing_finish(landing);
     if (landing->n_replaced)

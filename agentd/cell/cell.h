@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "agentd/agent.h"
+#include "agentd/cell/standin.h"
 #include "base/files.h"
 
 #define CELL_HOME "/guest"
@@ -52,7 +53,12 @@ struct cell_folder {
     int fd, cache_fd;
     GHashTable *placed; /* by path */
     uint64_t round;
-    bool spent; /* a lent file is gone, and only a new cell can have it without a copy */
+    char *path;
+    struct cell_standins standins;
+    int appends_fd;       /* from cell_appends_watch() */
+    GHashTable *appended; /* paths that the running task has opened to append to */
+    char **wanted;        /* its globs of --out, or NULL */
+    bool spent;           /* a lent file is gone, and only a new cell can have it without a copy */
 };
 
 struct cell_stopwatch {
@@ -69,6 +75,7 @@ struct cell_runner {
     bool is_shell;
     bool gentle;                       /* guests get SIGTERM before SIGKILL */
     char *program_name, *program_path; /* the last one looked up */
+    struct cell_folder *folder;        /* NULL in place */
     struct cell_saver *saver;          /* of the running task, or NULL */
 };
 
@@ -131,9 +138,19 @@ bool cell_lower_autogroup(void);
 /* Brings up the loopback, becomes the cell's uid, and raises Landlock and seccomp. */
 void cell_fences_raise(const struct agent_cell_plan *plan, const struct cell_places *places);
 
+/* ---- appends.c */
+
+/* From now on a guest that opens a file to append to it waits for cell_appends_take(), which the returned
+ * descriptor asks for by being readable. Negative if the kernel cannot do this. */
+int cell_appends_watch(void);
+void cell_appends_take(struct cell_folder *folder);
+
 /* ---- folder.c */
 
-void cell_folder_init(struct cell_folder *folder, const struct cell_places *places);
+/* Takes the stand-ins out of the job's inputs. */
+void cell_folder_init(struct cell_folder *folder, const struct cell_places *places, msg_JobBrief *job);
+
+bool cell_file_is_intact(const struct stat *then, const struct stat *now);
 
 /* -EUCLEAN if the cached file has been written to since the worker hashed it. */
 int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES]);
@@ -151,7 +168,7 @@ int cell_folder_make_empty(struct cell_folder *folder, const char *path);
 /* Whether this is an input that the task has left alone. */
 bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status);
 
-/* Moves what the task created or changed into its output. */
+/* Moves what the task created or changed into its output. Fails if it missed a file that stayed at home. */
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
 
 /* ---- scratch.c */

@@ -1,6 +1,7 @@
 /* The working folder between tasks. An input stays while tasks keep needing it and leave it alone; anything
  * else that is found there after a task is that task's output. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -23,16 +24,26 @@ struct walk {
     struct cell_folder *folder;
     struct cell_output *output;
     GString *path;
+    const struct cell_standin *grown; /* the stand-in at `path`, if the task has only appended to it */
 };
 
-void cell_folder_init(struct cell_folder *folder, const struct cell_places *places)
+void cell_folder_init(struct cell_folder *folder, const struct cell_places *places, msg_JobBrief *job)
 {
+    static GString *inputs;
+
     *folder = (struct cell_folder){
         .fd = cell_must(open(places->work, O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open the working folder"),
         .cache_fd = places->cache_fd,
         .placed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+        .appends_fd = cell_appends_watch(),
+        .appended = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
     };
     cell_must(fchdir(folder->fd), "enter the working folder");
+    folder->path = getcwd(NULL, 0);
+    inputs = g_string_new(NULL);
+    cell_standins_init(&folder->standins, folder->fd, job->inputs, inputs);
+    folder->standins.is_surveyed = job->spec.has_saves;
+    job->inputs = bytes_of(inputs);
 }
 
 /* ---- Before a task */
@@ -66,14 +77,24 @@ static int keep_input(struct cell_folder *folder, char *path, const msg_Input *i
     for (char *slash; (slash = strrchr(path, '/'));) {
         *slash = '\0';
         keep(folder, path, NULL);
+
+        struct cell_standin *standin = cell_standin_find(&folder->standins, path);
+        if (standin)
+            standin->has_input = true;
     }
     return 0;
 }
 
 static int place_folder(struct cell_folder *folder, const char *path, mode_t mode)
 {
+    struct cell_standin *standin = cell_standin_find(&folder->standins, path);
+
     if (keep(folder, path, NULL))
         return 0;
+    if (standin && standin->children)
+        return mkdirat(folder->fd, path, 0755) < 0 && errno != EEXIST ? -errno : 0;
+    if (standin)
+        cell_standin_withdraw(&folder->standins, standin);
     /* Those that lead to a bundle are there from the start. */
     if ((mkdirat(folder->fd, path, 0700) < 0 && errno != EEXIST) ||
         fchmodat(folder->fd, path, (mode & 0777) | 0700, 0) < 0)
@@ -144,6 +165,10 @@ static int place_input(struct cell_folder *folder, char *path, const msg_Input *
         if (error < 0)
             return error;
     }
+
+    struct cell_standin *standin = cell_standin_find(&folder->standins, path);
+    if (standin && input->has_blob)
+        cell_standin_withdraw(&folder->standins, standin);
     return input->has_blob ? place_file(folder, path, input) : place_folder(folder, path, input->mode);
 }
 
@@ -184,7 +209,11 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
     if (error < 0)
         return error;
     g_hash_table_foreach_remove(folder->placed, remove_if_stale, folder);
-    return for_each_input(folder, lists, place_input, out_why);
+    g_hash_table_remove_all(folder->appended);
+    if ((error = cell_standins_make(&folder->standins, folder->placed, out_why)) < 0 ||
+        (error = for_each_input(folder, lists, place_input, out_why)) < 0)
+        return error;
+    return cell_standins_arm(&folder->standins, out_why);
 }
 
 int cell_folder_make_empty(struct cell_folder *folder, const char *path)
@@ -198,10 +227,8 @@ int cell_folder_make_empty(struct cell_folder *folder, const char *path)
 
 /* ---- After a task */
 
-static bool is_intact(const struct placed *placed, const struct stat *now)
+bool cell_file_is_intact(const struct stat *then, const struct stat *now)
 {
-    const struct stat *then = &placed->status;
-
     if (S_ISDIR(then->st_mode))
         return S_ISDIR(now->st_mode);
     return then->st_ino == now->st_ino && then->st_mode == now->st_mode && then->st_size == now->st_size &&
@@ -212,7 +239,50 @@ static bool is_intact(const struct placed *placed, const struct stat *now)
 bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status)
 {
     const struct placed *placed = g_hash_table_lookup(folder->placed, path);
-    return placed ? is_intact(placed, status) : g_str_has_prefix(path, AGENT_LENT_PREFIX);
+    const struct cell_standin *standin = cell_standin_find(&folder->standins, path);
+
+    if (standin && !placed)
+        return standin->children ? S_ISDIR(status->st_mode) : cell_file_is_intact(&standin->status, status);
+    return placed ? cell_file_is_intact(&placed->status, status) : g_str_has_prefix(path, AGENT_LENT_PREFIX);
+}
+
+static bool is_wanted(const struct walk *walk)
+{
+    char **glob = walk->folder->wanted;
+
+    for (; glob && *glob; glob++)
+        /* A value may hold what a glob would take for its own. */
+        if (base_path_within(*glob, walk->path->str) ||
+            fnmatch(*glob, walk->path->str, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+            return true;
+    return !glob;
+}
+
+static bool starts_with_input(const struct cell_folder *folder, int fd, const struct placed *placed)
+{
+    static uint8_t ours[WIRE_BATCH_BYTES], theirs[WIRE_BATCH_BYTES];
+    AUTO_CLOSE int input_fd = openat(folder->cache_fd, wire_hex_of(placed->hash).text, O_RDONLY | O_CLOEXEC);
+    ssize_t size;
+
+    while ((size = base_read_all(input_fd, ours, sizeof ours)) > 0)
+        if (base_read_all(fd, theirs, (size_t)size) != size || memcmp(ours, theirs, (size_t)size) != 0)
+            return false;
+    return size == 0;
+}
+
+/* Where the task's own part of a file starts, or -1 if it did more than append. */
+static off_t find_appended(const struct walk *walk, int fd)
+{
+    const struct placed *placed = g_hash_table_lookup(walk->folder->placed, walk->path->str);
+    const struct cell_standin *standin = cell_standin_find(&walk->folder->standins, walk->path->str);
+
+    if (walk->grown)
+        return walk->grown->size;
+    if (!g_hash_table_contains(walk->folder->appended, walk->path->str))
+        return -1;
+    if (placed)
+        return starts_with_input(walk->folder, fd, placed) ? placed->status.st_size : -1;
+    return standin && standin->size ? -1 : 0;
 }
 
 static int collect_file(const struct walk *walk, int dir_fd, const char *name, msg_Piece piece)
@@ -222,10 +292,16 @@ static int collect_file(const struct walk *walk, int dir_fd, const char *name, m
     if (!(piece.mode & S_IRUSR) && fchmodat(dir_fd, name, S_IRUSR, 0) < 0)
         return -errno;
     AUTO_CLOSE int fd = openat(dir_fd, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -errno : (ssize_t)sizeof data;
+    if (fd < 0)
+        return -errno;
 
+    off_t start = find_appended(walk, fd);
+    ssize_t size = lseek(fd, MAX(start, 0), SEEK_SET) < 0 ? -errno : (ssize_t)sizeof data;
+    piece.appends = start >= 0;
     while (size == sizeof data && (size = base_read_all(fd, data, sizeof data)) >= 0) {
         piece.data = bytes_at(data, (size_t)size);
+        if (piece.kind == msg_PIECE_FILE && cell_standin_is_in(piece.data))
+            return -ENODATA;
         cell_output_add(walk->output, &piece);
         piece = (msg_Piece){msg_PIECE_MORE};
     }
@@ -259,7 +335,8 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
     if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
 
-    bool intact = placed && is_intact(placed, &status);
+    bool intact = placed && cell_file_is_intact(&placed->status, &status);
+    bool comes_back = !intact && is_wanted(walk);
     msg_Piece piece = {msg_PIECE_FILE, bytes_of(walk->path), status.st_mode & 0777,
                        base_ns_of(status.st_mtim)};
     if (intact)
@@ -267,15 +344,15 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
 
     if (S_ISDIR(status.st_mode)) {
         piece.kind = msg_PIECE_FOLDER;
-        if (!intact)
+        if (comes_back)
             cell_output_add(walk->output, &piece);
         if ((!intact || placed->status.st_mode != status.st_mode) &&
             fchmodat(dir_fd, name, intact ? placed->status.st_mode & 0777 : 0700, 0) < 0)
             return -errno;
         error = collect_folder(walk, dir_fd, name, depth + 1);
-    } else if (S_ISREG(status.st_mode) && !intact) {
+    } else if (S_ISREG(status.st_mode) && comes_back) {
         error = collect_file(walk, dir_fd, name, piece);
-    } else if (S_ISLNK(status.st_mode)) {
+    } else if (S_ISLNK(status.st_mode) && comes_back) {
         error = collect_link(walk, dir_fd, name, piece);
     }
     return error < 0 || intact ? error : base_remove_tree(dir_fd, name);
@@ -297,12 +374,72 @@ static int collect_folder(const struct walk *walk, int above_fd, const char *nam
         if (depth == 0 && g_str_has_prefix(child, AGENT_LENT_PREFIX))
             continue;
         g_string_append(length ? g_string_append_c(walk->path, '/') : walk->path, child);
+        const struct cell_standin *standin = cell_standin_find(&walk->folder->standins, walk->path->str);
+        if (standin && standin->is_present)
+            continue;
         int error =
             walk->path->len < PATH_MAX ? collect_entry(walk, dirfd(dir), child, depth) : -ENAMETOOLONG;
         if (error < 0)
             return error;
     }
     return 0;
+}
+
+/* Leaves of the folder's stand-ins only those that are unchanged marked as present. */
+static int collect_stirred(struct walk *walk, const struct cell_standin *stirred)
+{
+    struct cell_folder *folder = walk->folder;
+    const char *place = *stirred->path ? stirred->path : ".";
+
+    if (stirred->is_present)
+        fchmodat(folder->fd, place, stirred->mode | S_IRWXU, 0);
+    for (guint i = 0; i < stirred->children->len; i++) {
+        struct cell_standin *child = stirred->children->pdata[i];
+        if (!child->is_present || cell_standin_judge(&folder->standins, child) != CELL_GROWN)
+            continue;
+
+        g_string_assign(walk->path, child->path);
+        walk->grown = child;
+        int error = collect_entry(walk, folder->fd, child->path, 1);
+        walk->grown = NULL;
+        if (error < 0)
+            return error;
+    }
+    if (!stirred->is_present || folder->standins.missed->len)
+        return 0;
+    g_string_assign(walk->path, stirred->path);
+    return collect_folder(walk, folder->fd, place, *stirred->path != '\0');
+}
+
+/* Lists only the folders that inotify has named. In the others, only inputs can have changed. */
+static int collect_among_standins(struct walk *walk)
+{
+    struct cell_folder *folder = walk->folder;
+    struct cell_standins *standins = &folder->standins;
+    GHashTableIter each;
+    int error = 0;
+
+    for (guint i = 0; !error && !standins->missed->len && i < standins->stirred->len; i++)
+        error = collect_stirred(walk, standins->stirred->pdata[i]);
+    g_hash_table_iter_init(&each, folder->placed);
+    for (void *key; !error && g_hash_table_iter_next(&each, &key, NULL);) {
+        const char *path = key, *slash = strrchr(path, '/');
+        g_string_truncate(g_string_assign(walk->path, path), slash ? (gsize)(slash - path) : 0);
+
+        const struct cell_standin *above = cell_standin_find(standins, walk->path->str);
+        g_string_assign(walk->path, path);
+        if (above && above->is_present && !above->is_stirred)
+            error = collect_entry(walk, folder->fd, path, 1);
+    }
+    return error;
+}
+
+/* What it made is not to be trusted, and is dropped as far as it has not been sent. */
+static int fail_for_misses(const struct cell_folder *folder, struct cell_output *output, char **out_why)
+{
+    g_string_truncate(output->pieces, 0);
+    *out_why = cell_standins_explain(&folder->standins);
+    return -ENODATA;
 }
 
 static gboolean forget_if_gone(void *path, void *value, void *context)
@@ -317,7 +454,13 @@ static gboolean forget_if_gone(void *path, void *value, void *context)
 
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why)
 {
-    if (g_hash_table_size(folder->placed) == 0 && base_dir_is_unchanged(&folder->stamp, folder->fd))
+    bool has_standins = folder->standins.watch_fd >= 0;
+
+    if (cell_standins_conclude(&folder->standins))
+        return fail_for_misses(folder, output, out_why);
+    if (g_hash_table_size(folder->placed) == 0 &&
+        (has_standins ? folder->standins.stirred->len == 0
+                      : base_dir_is_unchanged(&folder->stamp, folder->fd)))
         return 0;
 
     g_autoptr(GString) path = g_string_new(NULL);
@@ -325,7 +468,13 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
     folder->spent |= !cell_folder_is_usable(folder->fd);
     if (folder->spent)
         fchmod(folder->fd, 0755);
-    int error = collect_folder(&(struct walk){folder, output, path}, folder->fd, ".", 0);
+    struct walk walk = {folder, output, path};
+    int error = has_standins ? collect_among_standins(&walk) : collect_folder(&walk, folder->fd, ".", 0);
+    if (folder->standins.missed->len)
+        return fail_for_misses(folder, output, out_why);
+    if (error == -ENODATA)
+        return base_fail(out_why, error, "it made %s of a file that stayed at home; send that with --in",
+                         path->str);
     if (error == -ENAMETOOLONG)
         return base_fail(out_why, error, "its folders nest more than %d deep, or make a path over %d bytes",
                          MAX_DEPTH, PATH_MAX - 1);

@@ -64,7 +64,8 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
         return;
 
     set_guest_defaults(launcher);
-    cell_folder_init(&launcher->folder, places);
+    cell_folder_init(&launcher->folder, places, &launcher->job);
+    launcher->runner.folder = &launcher->folder;
     const char *paths[N_SCRATCH] = {places->tmp, places->home, places->shm};
     for (size_t i = 0; i < N_SCRATCH; i++)
         cell_scratch_init(&launcher->scratch[i], paths[i], places->work);
@@ -149,6 +150,16 @@ static int run_saving(struct launcher *launcher, const msg_Task *task, const cha
     return error;
 }
 
+/* The task's globs of --out, as a new array; NULL if its job has none. */
+static char **wanted_outputs(const struct launcher *launcher, const msg_Task *task)
+{
+    if (!launcher->job.spec.outputs.size)
+        return NULL;
+
+    g_auto(GStrv) globs = wire_list_to_strings(launcher->job.spec.outputs);
+    return wire_template_command(msg_TASK_COMMAND, globs, values_of(launcher, task));
+}
+
 static void run_in_scratch(struct launcher *launcher, const msg_Task *task, const char *checkpoints)
 {
     g_autofree char *why = NULL;
@@ -165,6 +176,8 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task, cons
         end_early(launcher, msg_OUTCOME_HOST_FAULT, "the cached copy of an input was damaged while it ran");
         return;
     }
+    g_strfreev(launcher->folder.wanted);
+    launcher->folder.wanted = wanted_outputs(launcher, task);
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;

@@ -218,6 +218,10 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
         lend(plan, &outside);
 
     int work_fd = clone_tree(AT_FDCWD, outside.work, WRITABLE);
+    /* Access times tell which stand-ins were listed. */
+    mount_setattr(work_fd, "", AT_EMPTY_PATH,
+                  &(struct mount_attr){.attr_clr = MOUNT_ATTR__ATIME | MOUNT_ATTR_NODIRATIME},
+                  sizeof(struct mount_attr));
     int home_fd = clone_tree(AT_FDCWD, outside.home, WRITABLE);
     int tmp_fd = clone_tree(AT_FDCWD, outside.tmp, WRITABLE);
     /* Never attached: the launcher reads through it, and ".." leads nowhere from it. */

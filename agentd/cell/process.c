@@ -22,6 +22,8 @@
 #define TERM_GRACE_LOOKS 10
 /* A task that takes this long is not one of the short ones that its batch was made for. */
 #define BATCH_PATIENCE_MS 20
+/* A task that has missed one file goes on for this long, so that its failure can name the next ones too. */
+#define MISS_GRACE_MS 300
 /* As a shell reports them. */
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
@@ -32,6 +34,8 @@ enum {
     POLL_SIGNALS,
     POLL_WORKER,
     POLL_SAVES,
+    POLL_STANDINS,
+    POLL_APPENDS,
     N_POLLED
 };
 
@@ -42,6 +46,7 @@ struct run {
     uint64_t ticks;
     int n_idle_looks;
     int64_t next_look_mono_ns;
+    int64_t miss_mono_ns; /* when it read a file that stayed at home, or 0 */
 };
 
 void cell_runner_init(struct cell_runner *runner, bool gentle)
@@ -225,6 +230,19 @@ void cell_runner_drain(const struct cell_runner *runner, struct cell_output *out
     carry(runner, POLL_STDERR, output);
 }
 
+static void mind_files(const struct cell_runner *runner, struct run *run, struct pollfd fds[N_POLLED])
+{
+    if (fds[POLL_STANDINS].revents && cell_standins_listen(&runner->folder->standins) && !run->miss_mono_ns) {
+        run->miss_mono_ns = base_mono_ns();
+        /* What it prints from now on comes of a stand-in's content. */
+        fds[POLL_STDOUT] = fds[POLL_STDERR] = (struct pollfd){.fd = -1};
+    }
+    if (fds[POLL_APPENDS].revents & POLLIN)
+        cell_appends_take(runner->folder);
+    if (run->miss_mono_ns && base_mono_ns() - run->miss_mono_ns > MISS_GRACE_MS * NS_PER_MS)
+        stop_all(runner, run);
+}
+
 static void follow(const struct cell_runner *runner, struct run *run, struct cell_output *output)
 {
     struct pollfd fds[N_POLLED] = {
@@ -233,6 +251,8 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         {runner->signal_fd, POLLIN},
         {AGENT_WORKER_FD, runner->saver ? POLLIN | POLLRDHUP : POLLRDHUP},
         {runner->saver ? runner->saver->watch_fd : -1, POLLIN},
+        {runner->folder ? runner->folder->standins.watch_fd : -1, POLLIN},
+        {runner->folder ? runner->folder->appends_fd : -1, POLLIN},
     };
 
     for (bool alive = true; alive;) {
@@ -245,9 +265,10 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
                                                                                  : LOOK_MS;
         int look_ms = cell_stopwatch_tend(&run->watch);
         /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
-        poll(fds, N_POLLED, MIN(patience_ms, look_ms));
+        poll(fds, N_POLLED, MIN(run->miss_mono_ns ? BATCH_PATIENCE_MS : patience_ms, look_ms));
         if (fds[POLL_WORKER].revents & ~POLLIN)
             quit(runner, run);
+        mind_files(runner, run, fds);
         for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)
             if (fds[stream].revents)
                 carry(runner, stream, output);
@@ -257,10 +278,10 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
             mind_leftovers(runner, run, output);
         if (fds[POLL_SIGNALS].revents || !run->pid)
             alive = reap(run);
-        if (alive && runner->saver)
+        if (alive && runner->saver && !run->miss_mono_ns)
             cell_saver_tend(runner->saver, fds[POLL_SAVES].revents, fds[POLL_WORKER].revents);
     }
-    while (carry(runner, POLL_STDOUT, output) || carry(runner, POLL_STDERR, output))
+    while (!run->miss_mono_ns && (carry(runner, POLL_STDOUT, output) || carry(runner, POLL_STDERR, output)))
         ;
 }
 

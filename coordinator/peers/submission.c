@@ -70,6 +70,8 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         return false;
     if (!wire_software_is_valid(spec))
         return false;
+    if (!is_list_of_text(spec->outputs) || spec->outputs.size > WIRE_OUTPUTS_MAX_BYTES)
+        return false;
     if (spec->has_saves && !are_valid_saves(&spec->saves))
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
@@ -285,7 +287,9 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
 
     for (msg_Input input; WIRE_LIST_NEXT(&items, Input, &input);)
         if (!base_path_is_beneath(input.path) ||
-            !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode)) || input.blob.size > INT64_MAX ||
+            !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode) || input.stays_home) ||
+            input.blob.size > INT64_MAX || input.home_size > INT64_MAX ||
+            (input.stays_home && (input.has_blob || input.axis != WIRE_AXIS_JOB)) ||
             (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
             return -EBADMSG;
     if (items.size)

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/log.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/commands/parallel.h"
@@ -12,6 +13,8 @@
 
 enum {
     OPTION_IN = 256,
+    OPTION_OUT,
+    OPTION_HIDE_REST,
     OPTION_ENV,
     OPTION_CORES,
     OPTION_CPU,
@@ -63,6 +66,23 @@ static float duration_or_die(const char *option, const char *text)
     if (duration_s <= 0)
         base_die(BASE_EXIT_USAGE, "%s takes a time, such as 90s, 15m or 8h, not \"%s\".", option, text);
     return duration_s;
+}
+
+static void add_output(struct disp_request *request, const char *given)
+{
+    struct bytes glob = bytes_of_text(g_str_has_prefix(given, "./") ? given + strlen("./") : given);
+
+    glob.size -= glob.size && glob.data[glob.size - 1] == '/';
+    if (!request->outputs)
+        request->outputs = g_string_new(NULL);
+    wire_list_add(request->outputs, glob);
+    if (!base_path_is_beneath(glob))
+        base_die(BASE_EXIT_USAGE,
+                 "--out takes a path or a glob below the working folder, such as 'out/*.csv', not \"%s\".",
+                 given);
+    if (request->outputs->len > WIRE_OUTPUTS_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE, "the globs of --out take more than %zu KiB.\nUse wider ones.",
+                 WIRE_OUTPUTS_MAX_BYTES / KIB);
 }
 
 static uint32_t signal_or_die(const char *text)
@@ -148,6 +168,8 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
         {"plain", no_argument, NULL, OPTION_HARMLESS},
         {"group", no_argument, NULL, OPTION_HARMLESS},
         {"in", required_argument, NULL, OPTION_IN},
+        {"out", required_argument, NULL, OPTION_OUT},
+        {"hide-rest", no_argument, NULL, OPTION_HIDE_REST},
         {"env", required_argument, NULL, OPTION_ENV},
         {"cores", required_argument, NULL, OPTION_CORES},
         {"cpu", required_argument, NULL, OPTION_CPU},
@@ -196,6 +218,12 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
             break;
         case OPTION_IN:
             g_ptr_array_add(request.inputs, optarg);
+            break;
+        case OPTION_OUT:
+            add_output(&request, optarg);
+            break;
+        case OPTION_HIDE_REST:
+            request.hides_rest = true;
             break;
         case OPTION_ENV:
             g_ptr_array_add(request.variables, optarg);
@@ -312,6 +340,8 @@ const struct disp_command disp_run = {
     "  --resume            skip tasks that came home from the same command, if their files are unchanged\n"
     "  --once              run the command once, as it is written, and exit with its status\n"
     "  --in PATH           also send this file, folder or glob; it may hold {}\n"
+    "  --out GLOB          bring back only the files and folders that match; it may hold {}\n"
+    "  --hide-rest         tasks do not see files that are not sent, and never fail for reading one\n"
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
     "  --cpu NAME,...      only on CPUs with these, such as avx2, x86-64-v4, or native for all of yours\n"

@@ -2,6 +2,8 @@
  * All of it blocks, and runs on a lane. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "dispatcher/deliver/ledger.h"
 #include "wire/format/message.h"
 
@@ -9,7 +11,7 @@
  * nothing. */
 struct disp_landing {
     char *folder, *record; /* the working folder, and the job's record in the user's state */
-    int folder_fd, journal_fd;
+    int folder_fd, journal_fd, parts_fd;
     char *draft_name;
     GHashTable *authors; /* by path: the task whose version stands there */
     struct disp_ledger ledger;
@@ -23,6 +25,7 @@ struct disp_landing {
     char *path;
     int parent_fd, fd;
     bool diverted;
+    bool in_part; /* it goes to the log of what tasks append */
 };
 
 /* How far this machine has delivered a job. The coordinator knows too, but only as of its last commit. */
@@ -51,6 +54,9 @@ void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_
 /* Takes a task's pieces in order, and then NULL. Output streams are ignored. */
 int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Piece *piece);
 
+/* Keeps in the record what stands at `path`, which is `name` in `parent_fd`. */
+int disp_landing_keep_replaced(struct disp_landing *landing, const char *name, const struct stat *status);
+
 /* Makes what has landed durable. */
 int disp_landing_sync(struct disp_landing *landing);
 
@@ -76,6 +82,14 @@ bool disp_logbook_keeps_streams(const struct disp_landing *landing);
 /* Both do nothing without a logbook, and set the landing's `why` on an error. */
 int disp_logbook_take(struct disp_landing *landing, const msg_Result *result, struct bytes output);
 int disp_logbook_sync(struct disp_landing *landing);
+
+/* ---- joining.c */
+
+/* Takes the pieces of what a task appended to one file, and then NULL. */
+int disp_joining_add(struct disp_landing *landing, uint64_t task, const msg_Piece *piece);
+
+/* No result is to come, or to come again: appends all that waits. On an error, `why` is set. */
+int disp_joining_finish(struct disp_landing *landing);
 
 /* ---- deliver.c */
 

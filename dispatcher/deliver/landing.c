@@ -18,7 +18,8 @@
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/screen.h"
 
-#define JOURNAL "journal.1" /* format 1: a list of Input, with `key` the task */
+#define JOURNAL "journal.1"      /* format 1: a list of Input, with `key` the task */
+#define APPENDERS WIRE_MAX_TASKS /* in place of a task: any that append to the path */
 #define TROUBLE_MARK "trouble"
 #define MAX_TROUBLES_SHOWN 10
 #define COMPARE_BYTES (64 * KIB)
@@ -53,6 +54,7 @@ void disp_landing_init(struct disp_landing *landing, const char *folder, uint64_
         .record = g_strdup_printf("%s/%lu", pool_folder, job),
         .folder_fd = -1,
         .journal_fd = -1,
+        .parts_fd = -1,
         .draft_name = g_strdup_printf(".fallow-draft-%08x-%lu", (unsigned)pool, job),
         .authors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .parent_fd = -1,
@@ -153,7 +155,7 @@ static int copy_across(int from_dir_fd, const char *from, const struct stat *sta
                : 0;
 }
 
-static int keep_replaced(struct disp_landing *landing, const char *name, const struct stat *status)
+int disp_landing_keep_replaced(struct disp_landing *landing, const char *name, const struct stat *status)
 {
     AUTO_CLOSE int kept_fd = open_in_record(landing, "replaced", landing->path);
     int error = kept_fd < 0 ? kept_fd : -EEXIST;
@@ -189,7 +191,8 @@ static int settle_as(struct disp_landing *landing, const char *name)
 {
     struct stat there;
     bool taken = fstatat(landing->parent_fd, name, &there, AT_SYMLINK_NOFOLLOW) == 0;
-    int error = taken && !equals_draft(landing, name, &there) ? keep_replaced(landing, name, &there) : 0;
+    int error =
+        taken && !equals_draft(landing, name, &there) ? disp_landing_keep_replaced(landing, name, &there) : 0;
 
     if (error < 0)
         return error;
@@ -207,8 +210,10 @@ static int settle(struct disp_landing *landing, uint64_t task)
         int error = author ? 0 : note_author(landing, task);
         return error < 0 ? error : settle_as(landing, name);
     }
-    if (!landing->diverted && (fstatat(landing->parent_fd, name, &there, AT_SYMLINK_NOFOLLOW) < 0 ||
-                               equals_draft(landing, name, &there)))
+    bool mixes = author == APPENDERS + 1 || landing->piece.appends;
+    if (!landing->diverted && !mixes &&
+        (fstatat(landing->parent_fd, name, &there, AT_SYMLINK_NOFOLLOW) < 0 ||
+         equals_draft(landing, name, &there)))
         return settle_as(landing, name);
 
     g_autofree char *own_name = g_strdup_printf("%.230s.task-%lu", name, task + 1);
@@ -217,6 +222,11 @@ static int settle(struct disp_landing *landing, uint64_t task)
             landing,
             "task %lu made %s, but a link or something of another kind is in its way; it is in %s/diverted.",
             task + 1, landing->path, landing->record);
+    else if (mixes)
+        report_trouble(
+            landing,
+            "some tasks append to %s and others overwrite it; what task %lu wrote is beside it, as %s.",
+            landing->path, task + 1, own_name);
     else
         report_trouble(landing, "tasks %lu and %lu both wrote %s; the second version is beside it, as %s.",
                        author, task + 1, landing->path, own_name);
@@ -229,6 +239,8 @@ static int finish_file(struct disp_landing *landing, uint64_t task)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, base_timespec_of(landing->piece.mtime_unix_ns)};
 
+    if (landing->in_part)
+        return disp_joining_add(landing, task, NULL);
     if (landing->fd < 0)
         return 0;
     /* Some file systems keep neither; the content matters more. */
@@ -252,7 +264,8 @@ static int open_place(struct disp_landing *landing, bool for_folder)
     if (landing->parent_fd >= 0 &&
         fstatat(landing->parent_fd, name_of(landing->path), &there, AT_SYMLINK_NOFOLLOW) == 0)
         landing->diverted =
-            for_folder ? !S_ISDIR(there.st_mode) : !S_ISREG(there.st_mode) && !S_ISLNK(there.st_mode);
+            for_folder ? !S_ISDIR(there.st_mode)
+                       : !S_ISREG(there.st_mode) && (!S_ISLNK(there.st_mode) || landing->piece.appends);
     if (landing->diverted) {
         base_close(&landing->parent_fd);
         landing->parent_fd = open_in_record(landing, "diverted", landing->path);
@@ -317,6 +330,12 @@ static int start_entry(struct disp_landing *landing, uint64_t task, const msg_Pi
                        errno != EEXIST
                    ? -errno
                    : 0;
+
+    uint64_t author = GPOINTER_TO_SIZE(g_hash_table_lookup(landing->authors, landing->path));
+    landing->in_part = piece->kind == msg_PIECE_FILE && piece->appends && !landing->diverted &&
+                       (!author || author == APPENDERS + 1 || author == task + 1);
+    if (landing->in_part)
+        return author == APPENDERS + 1 ? 0 : note_author(landing, APPENDERS);
     landing->fd =
         openat(landing->parent_fd, landing->draft_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return landing->fd < 0 ? -errno : 0;
@@ -331,6 +350,8 @@ int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Pie
     int error = continues ? 0 : finish_file(landing, task);
     if (!error && piece && !continues)
         error = start_entry(landing, task, piece);
+    if (!error && piece && landing->in_part)
+        error = disp_joining_add(landing, task, piece);
     if (!error && piece && landing->fd >= 0)
         error = base_write_all(landing->fd, piece->data);
     if (!error)
@@ -344,7 +365,8 @@ int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Pie
 
 int disp_landing_sync(struct disp_landing *landing)
 {
-    if (landing->needs_sync && syncfs(landing->folder_fd) < 0)
+    if (landing->needs_sync &&
+        (syncfs(landing->folder_fd) < 0 || (landing->parts_fd >= 0 && syncfs(landing->parts_fd) < 0)))
         return base_fail(&landing->why, -EIO, "cannot sync %s: %s", landing->folder, g_strerror(errno));
     landing->needs_sync = false;
     return 0;

@@ -253,6 +253,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
             WIRE_SPEC_MAX_BYTES / KIB);
     job->spec.priority = request->priority;
     job->spec.copying = request->copying;
+    if (request->outputs)
+        job->spec.outputs = bytes_of(request->outputs);
     job->spec.words = bytes_of(job->word_list);
     job->spec.environment = bytes_of(job->environment);
     job->spec.folder = bytes_of_text(job->folder);

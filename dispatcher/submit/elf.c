@@ -76,16 +76,19 @@ static void read_x86_notes(const struct section *section, msg_Platform *needs)
     }
 }
 
-static void read_libraries(const struct section *section, GPtrArray *libraries)
+static void read_libraries(const struct section *section, GPtrArray *libraries, char **search_path)
 {
     GElf_Dyn entry;
 
     for (int i = 0; gelf_getdyn(section->data, i, &entry) && entry.d_tag != DT_NULL; i++)
         if (entry.d_tag == DT_NEEDED)
             g_ptr_array_add(libraries, g_strdup(text_at(section, entry.d_un.d_val)));
+        else if ((entry.d_tag == DT_RPATH || entry.d_tag == DT_RUNPATH) && search_path && !*search_path)
+            *search_path = g_strdup(text_at(section, entry.d_un.d_val));
 }
 
-bool disp_elf_read(const char *path, msg_Platform *out_needs, GPtrArray *out_libraries)
+static bool read_elf(const char *path, msg_Platform *out_needs, GPtrArray *out_libraries,
+                     char **out_search_path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     g_autoptr(Elf) elf = fd >= 0 && elf_version(EV_CURRENT) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
@@ -107,7 +110,20 @@ bool disp_elf_read(const char *path, msg_Platform *out_needs, GPtrArray *out_lib
         else if (type == SHT_GNU_verneed)
             read_versions(&section, out_needs);
         else
-            read_libraries(&section, out_libraries);
+            read_libraries(&section, out_libraries, out_search_path);
     }
     return true;
+}
+
+bool disp_elf_read(const char *path, msg_Platform *out_needs, GPtrArray *out_libraries)
+{
+    return read_elf(path, out_needs, out_libraries, NULL);
+}
+
+char *disp_elf_search_path(const char *path, GPtrArray *out_libraries)
+{
+    char *search_path = NULL;
+
+    read_elf(path, &(msg_Platform){0}, out_libraries, &search_path);
+    return search_path;
 }

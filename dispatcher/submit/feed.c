@@ -63,6 +63,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
     disp_shipment_init(&feed->shipment, feed->job.folder);
     feed->shipment.frames = feed->frames;
     feed->shipment.seed = request->seed;
+    feed->shipment.hides_rest = request->hides_rest;
+    feed->shipment.library_path = disp_libraries_path(&feed->job.spec);
     if (!in_place) {
         disp_software_add(&feed->job, request->any_version, &feed->shipment);
         feed->names = disp_names_new(&feed->job, request, &feed->sources);

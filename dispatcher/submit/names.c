@@ -124,8 +124,10 @@ static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct 
         wire_template_fill(g_string_truncate(filled, 0), name->text, values);
         if (name->naming & DISP_PROGRAM) {
             const char *path = disp_needs_find(shipment, filled->str);
-            if (path)
+            if (path) {
                 g_hash_table_add(shipment->programs, (char *)path);
+                disp_libraries_ship(shipment, path);
+            }
             continue;
         }
         for (const char *word = filled->str; word < filled->str + filled->len; word += strlen(word) + 1) {
@@ -208,6 +210,8 @@ void disp_names_ship(const GArray *names, const struct disp_sources *sources, bo
     shipment->listings.round++;
     if (first)
         ship_scope(names, WIRE_AXIS_JOB, 0, (struct wire_values){0}, filled, shipment);
+    if (first && !shipment->hides_rest)
+        disp_survey_add(shipment);
     for (uint32_t axis = 1; axis <= sources->n_axes; axis++)
         ship_along(names, sources, axis, filled, shipment);
     ship_along(names, sources, WIRE_AXIS_TASK, filled, shipment);

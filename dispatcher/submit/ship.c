@@ -35,6 +35,7 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder)
         .of_job = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .of_scope = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .programs = g_hash_table_new(g_str_hash, g_str_equal),
+        .libraries = g_hash_table_new(g_str_hash, g_str_equal),
         .list = g_string_new(NULL),
     };
 }
@@ -200,7 +201,7 @@ static void add_beneath(struct disp_shipment *shipment, char *path, enum disp_na
         const char *each = names->pdata[i];
         if (strncmp(each, name, length) != 0 || (uint8_t)each[length] > '.')
             break;
-        if (each[length] == '\0' || (each[length] == '.' && !(naming & DISP_ENCLOSING))) {
+        if (each[length] == '\0' || (each[length] == '.' && !(naming & (DISP_ENCLOSING | DISP_ALONE)))) {
             g_autofree char *companion = g_strconcat(path, each + length, NULL);
             add_path(shipment, companion, naming);
             found = true;

@@ -7,6 +7,8 @@
 struct disp_request {
     char **arguments; /* the command and its sources */
     GPtrArray *inputs, *variables;
+    GString *outputs; /* a list of the globs of --out, or NULL */
+    bool hides_rest;
     char separator;
     uint32_t max_running;
     const char *results_folder, *joblog; /* or NULL */
@@ -143,7 +145,11 @@ struct disp_shipment {
     /* If set, it is shown each file and folder, and each word as it is `named`, and nothing is shipped. */
     void (*inspect)(const struct disp_shipment *shipment, const char *path, bool named);
     void *inspector;
-    bool has_all; /* --in . */
+    unsigned n_sampled;       /* folders whose stand-ins are only a sample */
+    const char *library_path; /* the tasks' LD_LIBRARY_PATH, or NULL */
+    GHashTable *libraries;    /* by program: the paths of those that it loads from the working folder */
+    bool hides_rest;          /* no stand-ins */
+    bool has_all;             /* --in . */
     bool told_outside, told_hidden;
 };
 
@@ -153,6 +159,7 @@ enum disp_naming {
     DISP_PATTERN = 1 << 1,   /* a glob */
     DISP_ENCLOSING = 1 << 2, /* a folder that only has to exist */
     DISP_SCRIPT = 1 << 3,    /* after -c: its values may hold further names */
+    DISP_ALONE = 1 << 5,     /* without its companions */
     DISP_PROGRAM = 1 << 4,   /* ships nothing, but marks a shipped file as one that is run */
 };
 
@@ -160,6 +167,19 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder);
 void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key);
 void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming);
 void disp_shipment_flush(struct disp_shipment *shipment);
+
+/* ---- survey.c */
+
+/* Lists what stays at home, after the files that all tasks get. */
+void disp_survey_add(struct disp_shipment *shipment);
+
+/* ---- libraries.c */
+
+/* The LD_LIBRARY_PATH of the job's tasks, as a new string; or NULL. */
+char *disp_libraries_path(const msg_JobSpec *spec);
+
+/* Ships the libraries that a shipped program loads from below the working folder. */
+void disp_libraries_ship(struct disp_shipment *shipment, const char *program);
 
 /* ---- names.c */
 
@@ -191,6 +211,10 @@ bool disp_line_has_choice(const char *line);
 
 /* False unless it is an ELF program or library. Appends the names of those that it loads, as new strings. */
 bool disp_elf_read(const char *path, msg_Platform *out_needs, GPtrArray *out_libraries);
+
+/* The folders of its RPATH or RUNPATH, with colons between them, as a new string; or NULL. Appends as above.
+ */
+char *disp_elf_search_path(const char *path, GPtrArray *out_libraries);
 
 /* ---- needs.c */
 

@@ -19,7 +19,8 @@ def write(user, files):
 
 def seen(user, *words):
     """The files that a task with these arguments finds."""
-    return set(user.out("run", *words[:-1], "find -type f -printf '%P\\n'; : " + words[-1], ":::", "y2").split())
+    line = "find -type f -printf '%P\\n'; : " + words[-1]
+    return set(user.out("run", "--hide-rest", *words[:-1], line, ":::", "y2").split())
 
 
 def test_gzip_brings_back_what_it_makes_at_home(remote):
@@ -57,7 +58,8 @@ def test_what_the_command_names_is_shipped_and_nothing_else(shared):
 
 def test_each_task_sees_only_its_own_inputs(remote):
     write(remote, {f"{a}{b}": a + b for a in "pq" for b in "12"} | {"common": ""})
-    out = remote.out("run", "-k", "-j", "1", "cat common {1}{2}; echo :$(ls)", ":::", "p", "q", ":::", "1", "2")
+    out = remote.out("run", "--hide-rest", "-k", "-j", "1", "cat common {1}{2}; echo :$(ls)",
+                     ":::", "p", "q", ":::", "1", "2")
     assert out.split("\n")[:-1] == [f"{n}:common {n}" for n in ("p1", "p2", "q1", "q2")]
 
 

@@ -92,11 +92,43 @@ static void a_file_never_takes_a_folders_place(void **state)
     assert_file_holds("home/jobs/0000000000000001/1/diverted/data.task-1", "x");
 }
 
+static void append(struct disp_landing *landing, uint64_t task, const char *data, bool ends)
+{
+    msg_Piece piece = {msg_PIECE_FILE, bytes_of_text("log"), 0644, .data = bytes_of_text(data),
+                       .appends = true};
+
+    assert_int_equal(disp_landing_take(landing, task, &piece), 0);
+    assert_int_equal(ends ? disp_landing_take(landing, task, NULL) : 0, 0);
+}
+
+static void appends_are_joined_once_whatever_crashes(void **state)
+{
+    struct disp_landing *first = new_landing(*state);
+
+    write_file("work/log", "old ");
+    append(first, 2, "c", true);
+    append(first, 0, "a", true);
+    append(first, 1, "torn", false);
+
+    struct disp_landing *second = new_landing(*state);
+    append(second, 0, "a", true);
+    append(second, 1, "b", true);
+    assert_int_equal(link("home/jobs/0000000000000001/1/appended.1", "log"), 0);
+    assert_int_equal(disp_joining_finish(second), 0);
+    assert_file_holds("work/log", "old abc");
+
+    /* As after a crash just before the log's removal. */
+    assert_int_equal(link("log", "home/jobs/0000000000000001/1/joined.1"), 0);
+    assert_int_equal(disp_joining_finish(new_landing(*state)), 0);
+    assert_file_holds("work/log", "old abc");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_IN_FOLDER(paths_that_leave_the_folder_are_dropped),
         TEST_IN_FOLDER(links_cannot_climb_out_or_be_written_through),
+        TEST_IN_FOLDER(appends_are_joined_once_whatever_crashes),
         TEST_IN_FOLDER(no_file_comes_back_setuid),
         TEST_IN_FOLDER(a_repeated_delivery_is_harmless_and_a_clash_is_seen_across_waits),
         TEST_IN_FOLDER(a_file_never_takes_a_folders_place),

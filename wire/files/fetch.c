@@ -71,8 +71,12 @@ static int begin_draft(struct fetch *fetch)
 
     g_autofree char *folder = g_path_get_dirname(fetch->order.path);
     fetch->draft_path = g_strconcat(fetch->order.path, ".part-XXXXXX", NULL);
-    g_mkdir_with_parents(folder, 0711);
     fetch->draft_fd = g_mkstemp_full(fetch->draft_path, O_WRONLY | O_CLOEXEC, 0444);
+    if (fetch->draft_fd < 0 && errno == ENOENT) {
+        g_mkdir_with_parents(folder, 0711);
+        memset(strrchr(fetch->draft_path, '-') + 1, 'X', strlen("XXXXXX"));
+        fetch->draft_fd = g_mkstemp_full(fetch->draft_path, O_WRONLY | O_CLOEXEC, 0444);
+    }
     if (fetch->draft_fd < 0)
         return -errno;
     /* Finds a full disk before the transfer rather than after it. */
@@ -92,7 +96,7 @@ static void run_store(struct wire_work *work)
 
     if ((store->error = begin_draft(fetch)) < 0)
         return;
-    if (data.size % WIRE_DIRECT_ALIGNMENT)
+    if (fetch->order.blob.size >= WIRE_DIRECT_MIN_BYTES && data.size % WIRE_DIRECT_ALIGNMENT)
         fcntl(fetch->draft_fd, F_SETFL, 0);
     store->error = base_write_all(fetch->draft_fd, data);
 }

@@ -111,7 +111,8 @@ static ssize_t read_chunk(const struct wire_read *read, int fd, uint8_t *out)
         (size_t)status.st_size >= WIRE_DIRECT_MIN_BYTES && !is_cached(fd, want->offset) &&
         fcntl(fd, F_SETFL, O_DIRECT) == 0 && pread(fd, out, want->size, (off_t)want->offset) == want->size)
         return want->size;
-    fcntl(fd, F_SETFL, 0);
+    if (want->size == WIRE_CHUNK_BYTES)
+        fcntl(fd, F_SETFL, 0);
     return pread(fd, out, want->size, (off_t)want->offset);
 }
 
