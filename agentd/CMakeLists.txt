@@ -10,19 +10,16 @@ add_executable(fallow-agentd
   keeper/usage.c keeper/warden.c keeper/watch.c
   meter/meter.c meter/probe.c meter/stat.c
   worker/attempt.c worker/cache.c worker/cell.c worker/checkpoint.c worker/facts.c worker/history.c
-  worker/limits.c worker/outlook.c worker/owner.c worker/speed.c worker/spool.c worker/terms.c worker/uplink.c
-  worker/worker.c)
-target_sources(fallow-agentd PRIVATE worker/software.c)
-target_sources(fallow-agentd PRIVATE worker/parting.c)
+  worker/limits.c worker/outlook.c worker/owner.c worker/parting.c worker/software.c worker/speed.c
+  worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
 target_link_libraries(fallow-agentd PRIVATE
   agent_outlook agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
 
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell
-  cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c cell/process.c cell/pulse.c
-  cell/saver.c cell/scratch.c cell/snapshot.c cell/stopwatch.c cell/tree.c)
-target_sources(fallow-cell PRIVATE cell/appends.c cell/standin.c)
+  cell/appends.c cell/bundles.c cell/fences.c cell/folder.c cell/main.c cell/mounts.c cell/output.c
+  cell/process.c cell/pulse.c cell/saver.c cell/scratch.c cell/snapshot.c cell/standin.c cell/stopwatch.c
+  cell/tree.c)
 target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
-target_sources(fallow-cell PRIVATE cell/bundles.c)
 
 install(TARGETS fallow-agentd fallow-cell)

@@ -5,12 +5,11 @@ add_custom_command(
   DEPENDS proto/fallow.proto)
 
 # The formats alone, for programs that need no network.
-add_library(wire_format STATIC fallow.pb.c format/message.c format/platform.c format/shell.c format/template.c
-                               format/ticket.c)
-target_sources(wire_format PRIVATE format/software.c)
+add_library(wire_format STATIC fallow.pb.c format/message.c format/platform.c format/shell.c format/software.c
+                               format/template.c format/ticket.c)
 target_link_libraries(wire_format PUBLIC base ${NANOPB_LIBRARY})
 
-add_library(wire STATIC net/lane.c net/link.c net/loop.c net/socket.c net/tls.c files/fetch.c files/hash.c
-                        files/serve.c)
-target_sources(wire PRIVATE files/bundle.c)
+add_library(wire STATIC
+  files/bundle.c files/fetch.c files/hash.c files/serve.c
+  net/lane.c net/link.c net/loop.c net/socket.c net/tls.c)
 target_link_libraries(wire PUBLIC wire_format PkgConfig::OPENSSL PkgConfig::URING)

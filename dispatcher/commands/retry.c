@@ -16,6 +16,7 @@
 struct retry {
     struct disp_visit *visit;
     char *folder;
+    GPtrArray *inputs; /* of its own --in */
     GArray *names;
     bool names_vary;
     struct disp_shipment shipment;
@@ -34,7 +35,7 @@ static void find_names(void *context, const msg_Row *first)
     struct retry *retry = context;
     const msg_JobSpec *spec = &retry->visit->status.spec;
     g_auto(GStrv) words = wire_list_to_strings(spec->words), asked = wire_list_to_strings(spec->asked_inputs);
-    g_autoptr(GPtrArray) inputs = g_ptr_array_new();
+    g_autoptr(GPtrArray) inputs = g_ptr_array_copy(retry->inputs, NULL, NULL);
     struct disp_sources sources = {.n_axes = 1};
 
     for (struct bytes rest = first->payload, value; wire_payload_next(&rest, &value);)
@@ -105,9 +106,8 @@ static void run_again(struct retry *retry)
     uint64_t count = status->tasks - status->done;
 
     disp_progress_init(&retry->progress);
-    disp_shipment_init(&retry->shipment, retry->folder);
+    disp_shipment_init(&retry->shipment, retry->folder, &status->spec);
     retry->shipment.frames = g_string_new(NULL);
-    retry->shipment.seed = status->spec.seed;
     if (!status->spec.in_place)
         list_inputs(retry);
     reopen(retry);
@@ -118,6 +118,7 @@ static void run_again(struct retry *retry)
 static int run_retry(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {{"into", required_argument, NULL, 'i'},
+                                            {"in", required_argument, NULL, 'n'},
                                             {"detach", no_argument, NULL, 'd'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
@@ -125,9 +126,12 @@ static int run_retry(const struct disp_command *command, int argc, char **argv)
     const char *folder = NULL;
     bool detach = false;
 
+    retry.inputs = g_ptr_array_new();
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'i')
             folder = optarg;
+        else if (option == 'n')
+            g_ptr_array_add(retry.inputs, optarg);
         else if (option == 'd')
             detach = true;
         else
@@ -153,11 +157,12 @@ static int run_retry(const struct disp_command *command, int argc, char **argv)
 const struct disp_command disp_retry = {
     "retry",
     "run a job's failed tasks again",
-    "Usage: fallow retry JOB [--detach] [--into DIR]\n"
+    "Usage: fallow retry JOB [--in PATH] [--detach] [--into DIR]\n"
     "Run the tasks of an ended job that failed or never ran, with your scripts and files as they\n"
     "are now, and deliver them as `fallow wait` does. The job keeps its number, and tasks keep\n"
     "theirs and their seeds. JOB is a number, or \"last\".\n"
     "\n"
+    "  --in PATH   this time, also send this file, folder or glob\n"
     "  --detach    print the job's number and return\n"
     "  --into DIR  ship from there and deliver there, not in the folder that the job was started in\n"
     "\n"

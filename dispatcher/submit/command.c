@@ -203,6 +203,10 @@ static void set_aftercare(struct disp_job *job, const struct disp_request *reque
     for (guint i = 0; i < request->inputs->len; i++)
         wire_list_add(job->asked_inputs, bytes_of_text(request->inputs->pdata[i]));
     job->spec.asked_inputs = bytes_of(job->asked_inputs);
+    job->spec.hides_rest = request->hides_rest;
+    g_auto(GStrv) environment = wire_list_to_strings(bytes_of(job->environment));
+    job->library_path = g_strdup(g_environ_getenv(environment, "LD_LIBRARY_PATH"));
+    job->spec.library_path = bytes_of_text(job->library_path ? job->library_path : "");
     job->spec.results_folder = bytes_of_text(request->results_folder ? request->results_folder : "");
     job->spec.joblog = bytes_of_text(request->joblog ? request->joblog : "");
     job->spec.waits = request->waits;

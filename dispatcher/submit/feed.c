@@ -29,6 +29,14 @@ static const struct disp_request *resolve_templates(struct disp_feed *feed,
         own->arguments[i] = resolve(feed, request->arguments[i]);
     for (guint i = 0; i < request->inputs->len; i++)
         g_ptr_array_add(own->inputs, resolve(feed, request->inputs->pdata[i]));
+    if (request->outputs) {
+        g_auto(GStrv) globs = wire_list_to_strings(bytes_of(request->outputs));
+        own->outputs = g_string_new(NULL);
+        for (char **glob = globs; *glob; glob++) {
+            g_autofree char *resolved = resolve(feed, *glob);
+            wire_list_add(own->outputs, bytes_of_text(resolved));
+        }
+    }
     if (request->saves.folder.data) {
         g_autofree char *folder = bytes_to_text(request->saves.folder);
         own->saves.folder = bytes_of_text(resolve(feed, folder));
@@ -60,11 +68,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
                  feed->cost_column, feed->sources.n_columns);
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
     feed->job.spec.submitted_unix_ns = base_clock_ns(CLOCK_REALTIME);
-    disp_shipment_init(&feed->shipment, feed->job.folder);
+    disp_shipment_init(&feed->shipment, feed->job.folder, &feed->job.spec);
     feed->shipment.frames = feed->frames;
-    feed->shipment.seed = request->seed;
-    feed->shipment.hides_rest = request->hides_rest;
-    feed->shipment.library_path = disp_libraries_path(&feed->job.spec);
     if (!in_place) {
         disp_software_add(&feed->job, request->any_version, &feed->shipment);
         feed->names = disp_names_new(&feed->job, request, &feed->sources);

@@ -7,12 +7,6 @@
 
 #define MAX_LIBRARIES 1024
 
-char *disp_libraries_path(const msg_JobSpec *spec)
-{
-    g_auto(GStrv) environment = wire_list_to_strings(spec->environment);
-    return g_strdup(g_environ_getenv(environment, "LD_LIBRARY_PATH"));
-}
-
 static void add_folders(GPtrArray *folders, const char *search_path, const char *file)
 {
     g_auto(GStrv) entries = g_strsplit(search_path ? search_path : "", ":", -1);

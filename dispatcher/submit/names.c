@@ -143,6 +143,13 @@ static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct 
     }
 }
 
+static void ship_for_all(const GArray *names, GString *filled, struct disp_shipment *shipment)
+{
+    ship_scope(names, WIRE_AXIS_JOB, 0, (struct wire_values){0}, filled, shipment);
+    if (!shipment->hides_rest)
+        disp_survey_add(shipment);
+}
+
 static bool has_scope(const GArray *names, uint32_t axis)
 {
     for (guint i = 0; i < names->len; i++)
@@ -188,7 +195,7 @@ bool disp_names_ship_common(GArray *names, struct disp_shipment *shipment)
         if (g_array_index(names, struct name, i).axis != WIRE_AXIS_JOB)
             g_array_index(names, struct name, i).axis = WIRE_AXIS_TASK;
     shipment->listings.round++;
-    ship_scope(names, WIRE_AXIS_JOB, 0, (struct wire_values){0}, filled, shipment);
+    ship_for_all(names, filled, shipment);
     return has_scope(names, WIRE_AXIS_TASK);
 }
 
@@ -209,9 +216,7 @@ void disp_names_ship(const GArray *names, const struct disp_sources *sources, bo
 
     shipment->listings.round++;
     if (first)
-        ship_scope(names, WIRE_AXIS_JOB, 0, (struct wire_values){0}, filled, shipment);
-    if (first && !shipment->hides_rest)
-        disp_survey_add(shipment);
+        ship_for_all(names, filled, shipment);
     for (uint32_t axis = 1; axis <= sources->n_axes; axis++)
         ship_along(names, sources, axis, filled, shipment);
     ship_along(names, sources, WIRE_AXIS_TASK, filled, shipment);

@@ -55,6 +55,7 @@ uint64_t disp_resume_recipe(const struct disp_job *job, const struct disp_reques
                     request->has_seed ? request->seed + 1 : 0);
     wire_list_add(text, job->spec.words);
     wire_list_add(text, job->spec.bundles);
+    wire_list_add(text, job->spec.outputs);
     for (guint i = 0; i < request->inputs->len; i++)
         wire_list_add(text, bytes_of_text(request->inputs->pdata[i]));
     for (guint i = 0; i < request->variables->len; i++) {
@@ -166,8 +167,8 @@ static void find_changes(struct resume *resume)
     const struct disp_feed *feed = resume->feed;
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(g_free);
 
-    disp_shipment_init(&shipment, feed->job.folder);
-    shipment.seed = feed->request.seed;
+    disp_shipment_init(&shipment, feed->job.folder, &feed->job.spec);
+    shipment.hides_rest = true;
     shipment.inspect = inspect;
     shipment.inspector = resume;
     shipment.told_hidden = shipment.told_outside = true;

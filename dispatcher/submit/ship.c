@@ -25,10 +25,16 @@ struct hashed {
     int64_t mtime_unix_ns;
 };
 
-void disp_shipment_init(struct disp_shipment *shipment, const char *folder)
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec)
 {
+    struct bytes bundles = spec->bundles;
+
     *shipment = (struct disp_shipment){
         .folder = folder,
+        .seed = spec->seed,
+        .hides_rest = spec->hides_rest,
+        .library_path = spec->library_path.size ? bytes_to_text(spec->library_path) : NULL,
+        .bundled = g_ptr_array_new(),
         .listings = {g_hash_table_new(g_str_hash, g_str_equal)},
         .files = g_hash_table_new(g_str_hash, g_str_equal),
         .paths = g_hash_table_new(wire_hash_table_hash, wire_hash_table_equal),
@@ -38,6 +44,8 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder)
         .libraries = g_hash_table_new(g_str_hash, g_str_equal),
         .list = g_string_new(NULL),
     };
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
+        g_ptr_array_add(shipment->bundled, bytes_to_text(bundle.path));
 }
 
 void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key)

@@ -351,7 +351,7 @@ void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipm
     for (guint i = 0; i < search.places->len; i++)
         list_bundle(job, search.places->pdata[i], shipment);
     pass_variables(&search);
-    shipment->bundled = search.places;
+    g_ptr_array_extend_and_steal(shipment->bundled, search.places);
     job->spec.environment = bytes_of(job->environment);
     job->spec.programs = bytes_of(job->programs);
     job->spec.bundles = bytes_of(job->bundles);
@@ -366,7 +366,7 @@ void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipm
 
 bool disp_software_holds(const struct disp_shipment *shipment, const char *path)
 {
-    if (!shipment->bundled || !shipment->bundled->len)
+    if (!shipment->bundled->len)
         return false;
 
     g_autofree char *absolute = g_canonicalize_filename(path, shipment->folder);

@@ -24,7 +24,7 @@ struct disp_request {
     int32_t priority;
     msg_Copying copying;
     msg_Tolerance tolerance;
-    bool keep_order, detach;
+    bool keep_order, detach, dry_run;
 };
 
 /* ---- range.c */
@@ -101,6 +101,7 @@ struct disp_job {
     char *folder;
     GString *word_list, *environment;
     GString *asked_inputs;
+    char *library_path; /* or NULL */
     GString *columns;
     GString *programs, *bundles;
 };
@@ -163,7 +164,7 @@ enum disp_naming {
     DISP_PROGRAM = 1 << 4,   /* ships nothing, but marks a shipped file as one that is run */
 };
 
-void disp_shipment_init(struct disp_shipment *shipment, const char *folder);
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec);
 void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key);
 void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming);
 void disp_shipment_flush(struct disp_shipment *shipment);
@@ -174,9 +175,6 @@ void disp_shipment_flush(struct disp_shipment *shipment);
 void disp_survey_add(struct disp_shipment *shipment);
 
 /* ---- libraries.c */
-
-/* The LD_LIBRARY_PATH of the job's tasks, as a new string; or NULL. */
-char *disp_libraries_path(const msg_JobSpec *spec);
 
 /* Ships the libraries that a shipped program loads from below the working folder. */
 void disp_libraries_ship(struct disp_shipment *shipment, const char *program);

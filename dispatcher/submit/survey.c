@@ -9,7 +9,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/paths.h"
-#include "dispatcher/submit/submit.h"
+#include "dispatcher/submit/software.h"
 
 #define MAX_STANDINS 1024
 #define MAX_NAMES_READ 100000 /* below the working folder, whose own listing is at hand */
@@ -111,7 +111,7 @@ static void take(struct survey *survey, const GPtrArray *paths)
 
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
-        if (stat(path, &status) < 0)
+        if (stat(path, &status) < 0 || disp_software_holds(survey->shipment, path))
             continue;
         if (S_ISREG(status.st_mode))
             list(survey, path, &status, false);

@@ -242,3 +242,11 @@ def test_a_resumed_table_job_names_its_columns_and_keeps_earlier_results(user):
     assert [(row["Size"], row["value2"], row["status"]) for row in user.json("results", "last")] == [
         ("1", "x", "skipped"), ("2", "y", "skipped")]
     assert sorted(path.read_text() for path in user.work.glob("out/**/stdout")) == ["1\n", "2\n"]
+
+
+def test_a_retry_still_notices_a_file_that_stayed_at_home_and_can_add_it(remote):
+    (remote.work / "read.sh").write_text("cat my.ini 2>/dev/null; echo end\n")
+    (remote.work / "my.ini").write_text("setting\n")
+    assert "--in my.ini" in remote.err("run", "bash", "read.sh", ":::", "x", status=1)
+    assert "--in my.ini" in remote.err("retry", "last", status=1)
+    assert remote.out("retry", "last", "--in", "my.ini") == "setting\nend\n"
