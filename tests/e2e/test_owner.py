@@ -65,7 +65,7 @@ def test_without_root_or_an_agent_load_reads_proc_stat(embedded):
 def test_guests_are_not_taken_for_the_owner(shared):
     guest = start_guest(shared)
     assert "/fallow.slice/" in Path(f"/proc/{guest}/cgroup").read_text()
-    assert sum(cpu["guest"] for cpu in shared.json("load")["cpus"]) > 0.5
+    wait_for(lambda: sum(cpu["guest"] for cpu in shared.json("load")["cpus"]) > 0.5, "the guest's time")
 
 
 def test_guests_freeze_while_the_owner_is_busy_and_thaw_afterwards(pool):
