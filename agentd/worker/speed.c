@@ -7,7 +7,7 @@
 
 #define RUNS 5
 #define STEPS 400000
-#define MEMORY_WORDS (64 * MIB / sizeof(uint64_t))
+#define MEMORY_WORDS (48 * MIB / sizeof(uint64_t))
 #define LINE_WORDS 8
 
 #define REFERENCE_INTEGER_NS 2.0F

@@ -37,12 +37,15 @@ void wire_hash_end(EVP_MD_CTX *hash, uint8_t out_hash[WIRE_HASH_BYTES])
     EVP_MD_CTX_free(hash);
 }
 
+/* GLib's SHA-256 is slower by the byte, but spares a short run the millisecond that OpenSSL takes to start. */
 uint64_t wire_hash_key(struct bytes content)
 {
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
     uint8_t hash[WIRE_HASH_BYTES];
     uint64_t key;
 
-    wire_hash_bytes(content, hash);
+    g_checksum_update(checksum, content.data, (gssize)content.size);
+    g_checksum_get_digest(checksum, hash, &(gsize){sizeof hash});
     memcpy(&key, hash, sizeof key);
     return GUINT64_FROM_BE(key);
 }
