@@ -226,3 +226,26 @@ void disp_table_print(const GString *table)
         }
     }
 }
+
+static bool is_formula(const char *text)
+{
+    const char *start = text + strspn(text, " \t\r\n");
+    char *end;
+
+    if (!*start || !strchr("=+-@", *start))
+        return false;
+    g_ascii_strtod(text, &end);
+    return *end || strspn(text, G_CSET_DIGITS "+-.eE") != strlen(text);
+}
+
+void disp_csv_append(GString *out, const char *text)
+{
+    bool is_guarded = is_formula(text);
+    /* A spreadsheet may also part cells at semicolons and tabs. */
+    const char *quote = strpbrk(text, "\",;\t\r\n ") ? "\"" : "";
+
+    g_string_append(g_string_append(out, quote), is_guarded ? "'" : "");
+    for (const char *letter = text; *letter; letter++)
+        g_string_append_len(out, *letter == '"' ? "\"\"" : letter, *letter == '"' ? 2 : 1);
+    g_string_append(out, quote);
+}

@@ -58,3 +58,6 @@ void disp_json_print(json_t *value);
 
 /* Prints lines whose cells are parted by tabs, as aligned columns. */
 void disp_table_print(const GString *table);
+
+/* Appends a cell of CSV. One that a spreadsheet would take for a formula gets a ' before it. */
+void disp_csv_append(GString *out, const char *text);

@@ -10,7 +10,6 @@
 
 #define BUFFER_BYTES (64 * KIB)
 #define NUMBER_BYTES 64
-#define FORMULA_STARTS "=+-@"
 #define LAST_UNIX_S 253402300799.0 /* of the year 9999 */
 
 /* The same calls write the header, a line of CSV or an object of JSON. */
@@ -40,28 +39,11 @@ static char *value_column_name(const msg_JobSpec *spec, unsigned column)
 
 /* ---- Text */
 
-static bool is_formula(const char *text)
-{
-    const char *start = text + strspn(text, " \t\r\n");
-    char *end;
-
-    if (!*start || !strchr(FORMULA_STARTS, *start))
-        return false;
-    g_ascii_strtod(text, &end);
-    return *end || strspn(text, G_CSET_DIGITS "+-.eE") != strlen(text);
-}
-
 static void append_csv(const struct table *table, struct bytes value)
 {
     g_autofree char *text = table->is_terminal ? base_text_printable(value) : bytes_to_text(value);
-    bool is_guarded = is_formula(text);
-    /* A spreadsheet may also part cells at semicolons and tabs. */
-    const char *quote = strpbrk(text, "\",;\t\r\n ") ? "\"" : "";
 
-    g_string_append(g_string_append(table->out, quote), is_guarded ? "'" : "");
-    for (const char *letter = text; *letter; letter++)
-        g_string_append_len(table->out, *letter == '"' ? "\"\"" : letter, *letter == '"' ? 2 : 1);
-    g_string_append(table->out, quote);
+    disp_csv_append(table->out, text);
 }
 
 static int append_dumped(const char *data, size_t size, void *out)

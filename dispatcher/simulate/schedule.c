@@ -1,9 +1,9 @@
 /* A simulation's attempts, as CSV and as a chart. */
-#include <csv.h>
 #include <errno.h>
 #include <math.h>
 
 #include "base/log.h"
+#include "dispatcher/show.h"
 #include "dispatcher/simulate/simulate.h"
 
 static const enum disp_bar_kind kinds[] = {
@@ -16,6 +16,7 @@ _Noreturn static void die_unwritten(const char *path)
 
 void disp_sim_write_events(const struct sim_world *world, const struct sim_result *result, const char *path)
 {
+    g_autoptr(GString) name = g_string_new(NULL);
     FILE *file = fopen(path, "we");
 
     if (!file)
@@ -23,13 +24,8 @@ void disp_sim_write_events(const struct sim_world *world, const struct sim_resul
     fputs("task,machine,start,end,outcome\n", file);
     for (guint i = 0; i < result->attempts->len; i++) {
         const struct sim_attempt *attempt = &g_array_index(result->attempts, struct sim_attempt, i);
-        const char *name = sim_machine_at(world, attempt->machine)->name;
-        fprintf(file, "%u,", attempt->task);
-        if (strpbrk(name, ",;\t\"\r\n"))
-            csv_fwrite(file, name, strlen(name));
-        else
-            fputs(name, file);
-        fprintf(file, ",%.6f,%.6f,%s\n", attempt->start_s, attempt->end_s,
+        disp_csv_append(g_string_truncate(name, 0), sim_machine_at(world, attempt->machine)->name);
+        fprintf(file, "%u,%s,%.6f,%.6f,%s\n", attempt->task, name->str, attempt->start_s, attempt->end_s,
                 disp_bar_looks[kinds[attempt->outcome]].name);
     }
     if (ferror(file) || fclose(file) != 0)

@@ -159,6 +159,12 @@ def test_one_seed_gives_one_schedule(embedded):
     assert first == again and first[1] != other[1]
 
 
+def test_machine_names_stay_text_in_the_events(embedded):
+    pool = {name: (1, [(START, 0), (END, 0)]) for name in ["=1+1", 'a, "b"']}
+    _, events = simulate(embedded, *write_files(embedded, pool, [(600, 600, 1)] * 4))
+    assert {event["machine"] for event in events} == {"'=1+1", 'a, "b"'}
+
+
 def test_failures_come_at_their_rate(embedded):
     pool = {name: (1, [(START, 0), (END, 0)]) for name in "abcd"}
     words = write_files(embedded, pool, [(600, 600, 1)] * 800)

@@ -37,7 +37,7 @@ void wire_hash_end(EVP_MD_CTX *hash, uint8_t out_hash[WIRE_HASH_BYTES])
     EVP_MD_CTX_free(hash);
 }
 
-/* GLib's SHA-256 is slower by the byte, but spares a short run the millisecond that OpenSSL takes to start. */
+/* GLib's SHA-256 is slower by the byte, but spares a short run the time that OpenSSL takes to start. */
 uint64_t wire_hash_key(struct bytes content)
 {
     g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
