@@ -76,3 +76,8 @@ double base_text_parse_duration(const char *text)
     return parse_quantity(text, (const char *[]){"", "s", "m", "min", "h", "d", NULL},
                           (double[]){1, 1, 60, 60, 3600, 86400});
 }
+
+int base_text_compare(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}

@@ -23,3 +23,6 @@ static inline const char *base_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
 }
+
+/* For sorting an array of strings by their bytes. */
+int base_text_compare(const void *a, const void *b);

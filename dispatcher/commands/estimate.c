@@ -133,11 +133,6 @@ static void estimate(const struct options *options)
 
 /* ---- All methods on many logs */
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static GPtrArray *list_logs(const char *path)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
@@ -153,7 +148,7 @@ static GPtrArray *list_logs(const char *path)
     }
     if (paths->len == 0)
         base_die(BASE_EXIT_USAGE, "%s holds no .csv or .tsv file.\nName a log, or a folder of logs.", path);
-    g_ptr_array_sort(paths, by_name);
+    g_ptr_array_sort(paths, base_text_compare);
     return paths;
 }
 

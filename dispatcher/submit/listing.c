@@ -1,5 +1,6 @@
 /* Sorted folder listings, read once and read again only when the folder has changed. */
 #include "base/files.h"
+#include "base/text.h"
 #include "dispatcher/submit/submit.h"
 
 struct listing {
@@ -7,11 +8,6 @@ struct listing {
     int64_t stamp;
     uint64_t round;
 };
-
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
 
 static void refresh(struct listing *listing, const char *path)
 {
@@ -26,7 +22,7 @@ static void refresh(struct listing *listing, const char *path)
     listing->names = g_ptr_array_new_with_free_func(g_free);
     for (const char *name; (name = base_dir_next(dir));)
         g_ptr_array_add(listing->names, g_strdup(name));
-    g_ptr_array_sort(listing->names, by_name);
+    g_ptr_array_sort(listing->names, base_text_compare);
 }
 
 const GPtrArray *disp_listing(struct disp_listings *listings, const char *folder)

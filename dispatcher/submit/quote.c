@@ -20,15 +20,10 @@ struct value {
 struct disp_quote {
     const struct disp_feed *feed;
     GArray *axes[WIRE_MAX_AXES]; /* of value */
-    GHashTable *cargoes;         /* by scope_of() */
+    GHashTable *cargoes;         /* by disp_scope_key() */
     GString *sample, *inputs;
     uint64_t n_tasks;
 };
-
-static void *scope_of(uint32_t axis, uint64_t key)
-{
-    return GSIZE_TO_POINTER(key << 8 | axis);
-}
 
 static void take_values(struct disp_quote *quote, msg_Values values)
 {
@@ -40,11 +35,11 @@ static void take_values(struct disp_quote *quote, msg_Values values)
 
 static void take_input(struct disp_quote *quote, const msg_Input *input)
 {
-    struct cargo *cargo = g_hash_table_lookup(quote->cargoes, scope_of(input->axis, input->key));
+    struct cargo *cargo = g_hash_table_lookup(quote->cargoes, disp_scope_key(input->axis, input->key));
     msg_Blob blob = input->blob;
 
     if (!cargo)
-        g_hash_table_insert(quote->cargoes, scope_of(input->axis, input->key),
+        g_hash_table_insert(quote->cargoes, disp_scope_key(input->axis, input->key),
                             cargo = g_new0(struct cargo, 1));
     for (int i = 0; i < CARGO_FILES; i++) {
         if (blob.size > cargo->blobs[i].size) {
@@ -111,7 +106,7 @@ GString *disp_quote_payload(const struct disp_quote *quote, uint64_t task)
 
 static void add_inputs(GString *list, const struct disp_quote *quote, uint32_t axis, uint64_t key)
 {
-    const struct cargo *cargo = g_hash_table_lookup(quote->cargoes, scope_of(axis, key));
+    const struct cargo *cargo = g_hash_table_lookup(quote->cargoes, disp_scope_key(axis, key));
 
     for (int i = 0; cargo && i <= CARGO_FILES && cargo->blobs[i].size; i++)
         WIRE_LIST_ADD(list, Input, (&(msg_Input){.has_blob = true, .blob = cargo->blobs[i]}));

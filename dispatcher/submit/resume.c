@@ -41,7 +41,7 @@ struct resume {
     GPtrArray *records;
     GHashTable *latest;  /* of record, by the key of its values */
     GHashTable *landed;  /* by path: when a task's file last landed there, or below there */
-    GHashTable *changes; /* by scope_of() */
+    GHashTable *changes; /* by disp_scope_key() */
     GArray *spans;
     GPtrArray *targets; /* in place: templates for what the line redirects to, and names nowhere else */
     const char *cause;  /* a changed file, for the user */
@@ -104,11 +104,6 @@ static void take_page(struct resume *resume, msg_LedgerPage page)
 
 /* ---- What has changed */
 
-static void *scope_of(uint32_t axis, uint64_t key)
-{
-    return GSIZE_TO_POINTER(key << 8 | axis);
-}
-
 static bool is_own_work(const struct resume *resume, const char *path, int64_t changed_unix_ns)
 {
     if (!resume->feed->job.spec.in_place)
@@ -124,7 +119,7 @@ static bool is_own_work(const struct resume *resume, const char *path, int64_t c
 static void note_change(struct resume *resume, void *scope, const char *path, int64_t unix_ns, bool named)
 {
     struct changes *changes = g_hash_table_lookup(resume->changes, scope);
-    bool is_for_all = scope == scope_of(WIRE_AXIS_JOB, 0);
+    bool is_for_all = scope == disp_scope_key(WIRE_AXIS_JOB, 0);
 
     if (!changes)
         g_hash_table_insert(resume->changes, scope, changes = g_new0(struct changes, 1));
@@ -149,7 +144,7 @@ static void inspect(const struct disp_shipment *shipment, const char *path, bool
         return;
     /* From a pool, only what is shipped counts, and that comes here under its plain name too. */
     if (!named || resume->feed->job.spec.in_place)
-        note_change(resume, scope_of(shipment->axis, shipment->key), path,
+        note_change(resume, disp_scope_key(shipment->axis, shipment->key), path,
                     MAX(base_ns_of(link.st_ctim), base_ns_of(file.st_ctim)), named);
 }
 
@@ -256,11 +251,11 @@ static bool still_holds(struct resume *resume, const struct record *record, stru
 {
     const struct disp_sources *sources = &resume->feed->sources;
 
-    if (has_changed(resume, scope_of(WIRE_AXIS_JOB, 0), record) ||
-        has_changed(resume, scope_of(WIRE_AXIS_TASK, values.task), record))
+    if (has_changed(resume, disp_scope_key(WIRE_AXIS_JOB, 0), record) ||
+        has_changed(resume, disp_scope_key(WIRE_AXIS_TASK, values.task), record))
         return false;
     for (uint32_t axis = 0; axis < sources->n_axes; axis++)
-        if (has_changed(resume, scope_of(axis + 1, index_on(sources, axis, values.task)), record))
+        if (has_changed(resume, disp_scope_key(axis + 1, index_on(sources, axis, values.task)), record))
             return false;
     return has_its_outputs(resume, record, values);
 }

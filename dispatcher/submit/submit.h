@@ -260,3 +260,9 @@ void disp_quote_free(struct disp_quote *quote);
 /* It points into `quote`, and fits one frame. */
 msg_Quote disp_quote_message(struct disp_quote *quote);
 GString *disp_quote_payload(const struct disp_quote *quote, uint64_t task);
+
+/* One value of one axis, as a key of a hash table. */
+static inline void *disp_scope_key(uint32_t axis, uint64_t key)
+{
+    return GSIZE_TO_POINTER(key << 8 | axis);
+}
