@@ -177,10 +177,13 @@ class Chaos:
         while self.mends:
             self.mends.pop(0)()
 
+    def await_pool(self) -> None:
+        self.mend()
+        wait_for(lambda: self.user.call("jobs", status=None).returncode == 0, "the pool")
+
     def keep_busy(self) -> None:
         if self.delivery.process.poll() is not None and self.delivery.reap():
-            self.mend()
-            wait_for(lambda: self.user.call("jobs", status=None).returncode == 0, "the pool")
+            self.await_pool()
             self.delivery = Delivery(self.user, self.n_jobs)
             self.n_jobs += 1
 
@@ -209,6 +212,7 @@ class Chaos:
                 fault()
             self.mend()
             wait_for(self.delivery.reap, "the last job")
+            self.await_pool()
             assert [job["state"] for job in self.user.json("jobs")] == ["done"] * min(self.n_jobs, 1000)
         finally:
             self.mend()

@@ -175,9 +175,11 @@ def test_delivered_jobs_give_way_oldest_first(pool, personal):
 
 def test_a_job_that_fills_the_quota_waits_and_loses_nothing(pool, personal):
     admin(pool, "quota", "ann", "1M")
-    flag = pool.folder / "go"
+    flag, hurry = pool.folder / "go", pool.folder / "hurry"
     # Neighbours print the same, so an output that has been delivered can still be another task's.
-    line = f"while [ {{}} -gt 9 -a ! -e {flag} ]; do sleep 0.1; done; yes $(( {{}} / 3 )) | head -n 150000"
+    # Tasks go on, one at a time, until the first result is committed; the later ones are too slow to end by then.
+    line = (f"while [ {{}} -gt 9 -a ! -e {flag} ]; do sleep 0.1; done; [ {{}} -le 9 -o -e {hurry} ] || sleep 1; "
+            "yes $(( {} / 3 )) | head -n 150000")
     job = personal.detach("-k", "-j", "1", line, ":::", *map(str, range(24)))
     wait_for(lambda: "storage quota" in personal.out("why", job))
     flag.touch()
@@ -186,6 +188,7 @@ def test_a_job_that_fills_the_quota_waits_and_loses_nothing(pool, personal):
     wait_for(lambda: "storage quota" in personal.out("why", job))
     assert "quota" in personal.err("run", "echo", ":::", "a", status=2)
     assert personal.json("status", job)["done"] < 24
+    hurry.touch()
     assert personal.call("wait", job).stdout == b"".join(b"%d\n" % (n // 3) * 150000 for n in range(24))
 
 
