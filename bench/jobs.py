@@ -167,24 +167,31 @@ def small_files(folder: Path) -> None:
     heading("10,000 new files of 1 KiB, out and back")
     pool, user = new_pool(folder, "--dedicated")
     (user.work / "in").mkdir()
+    names = [f"in/{number}" for number in range(10000)]
+    (user.work / "names").write_text("".join(f"{name}\n" for name in names))
 
     def afresh(*command: Word) -> float:
         shutil.rmtree(user.work / "out", ignore_errors=True)
-        for number in range(10000):
-            (user.work / "in" / str(number)).write_bytes(os.urandom(1024))
+        (user.work / "out").mkdir()
+        for name in names:
+            (user.work / name).write_bytes(os.urandom(1024))
         os.sync()
         return seconds(user, *command)
 
     with pool:
         times = interleave(5, {
-            "tar | tar": lambda: afresh("sh", "-c", "mkdir out && tar -c in | tar -x -C out"),
+            "tar | tar": lambda: afresh("sh", "-c", "tar -c in | tar -x -C out"),
             "the task, cp -r": lambda: afresh("cp", "-r", "in", "out"),
             "fallow": lambda: afresh(FALLOW, "run", "cp", "-r", "in", "{}", ":::", "out"),
+            "a cp each, xargs": lambda: afresh("xargs", "-a", "names", "-P2", "-n1", "cp", "-t", "out"),
+            "a cp each, fallow": lambda: afresh(FALLOW, "run", "cp", "{}", "out/{/}", "::::", "names"),
         })
     for name, samples in times.items():
         row(name, samples.spell("s"))
-    target("less the task, over tar | tar",
-           (times["fallow"].median - times["the task, cp -r"].median) / times["tar | tar"].median, "x", most=2)
+    for what, ours, own in [("one task", "fallow", "the task, cp -r"),
+                            ("a task each", "a cp each, fallow", "a cp each, xargs")]:
+        target(f"{what}: added time, over tar | tar",
+               (times[ours].median - times[own].median) / times["tar | tar"].median, "x", most=2)
 
 
 def written_bytes(pid: int) -> int:

@@ -142,9 +142,12 @@ static void locate_input(void *context, struct wire_read *read, const msg_Want *
     const struct disp_shipment *shipment =
         session->feed && !session->feeding ? &session->feed->shipment : NULL;
 
-    if (shipment)
-        disp_progress_ship(&session->progress, want->size, shipment->size_bytes);
-    wire_read_file(read, shipment ? g_hash_table_lookup(shipment->paths, want->hash) : NULL);
+    if (!shipment) {
+        wire_read_file(read, NULL);
+        return;
+    }
+    disp_progress_ship(&session->progress, want->size, shipment->size_bytes);
+    disp_shipment_serve(shipment, read, want);
 }
 
 static void on_accepted(struct session *session, const msg_Accepted *accepted)

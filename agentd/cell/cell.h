@@ -59,6 +59,10 @@ struct cell_folder {
     GHashTable *appended; /* paths that the running task has opened to append to */
     char **wanted;        /* its globs of --out, or NULL */
     bool spent;           /* a lent file is gone, and only a new cell can have it without a copy */
+    struct {
+        msg_Blob blob;
+        uint8_t data[WIRE_PACK_MAX_BYTES];
+    } pack; /* the last one that was read */
 };
 
 struct cell_stopwatch {

@@ -15,6 +15,7 @@
 
 struct placed {
     uint8_t hash[WIRE_HASH_BYTES];
+    uint32_t offset; /* in a pack */
     struct stat status;
     uint64_t round; /* in which it was last needed, or last seen intact */
     bool lent;
@@ -58,14 +59,20 @@ static struct placed *note(struct cell_folder *folder, const char *path)
     return placed;
 }
 
+static bool is_copy_of(const struct placed *placed, const msg_Input *input)
+{
+    return memcmp(placed->hash, input->blob.hash, WIRE_HASH_BYTES) == 0 &&
+           placed->offset == input->slice.offset &&
+           (uint64_t)placed->status.st_size == wire_input_size(input);
+}
+
 /* Marks the entry at `path` as needed if it is what `input` describes, or with NULL any folder. */
 static bool keep(struct cell_folder *folder, const char *path, const msg_Input *input)
 {
     struct placed *placed = g_hash_table_lookup(folder->placed, path);
     bool is_file = input && input->has_blob;
 
-    if (!placed || S_ISDIR(placed->status.st_mode) == is_file ||
-        (is_file && memcmp(placed->hash, input->blob.hash, WIRE_HASH_BYTES) != 0))
+    if (!placed || S_ISDIR(placed->status.st_mode) == is_file || (is_file && !is_copy_of(placed, input)))
         return false;
     placed->round = folder->round;
     return true;
@@ -125,30 +132,66 @@ bool cell_folder_has_sound_loans(const struct cell_folder *folder)
     return true;
 }
 
-static int copy_in(const struct cell_folder *folder, const char *hash, const char *path)
+static int load_pack(struct cell_folder *folder, const msg_Blob *blob)
 {
-    AUTO_CLOSE int from_fd = openat(folder->cache_fd, hash, O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int to_fd =
-        from_fd < 0 ? -1 : openat(folder->fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return to_fd < 0 ? -errno : base_copy(from_fd, to_fd);
+    if (folder->pack.blob.size == blob->size &&
+        memcmp(folder->pack.blob.hash, blob->hash, WIRE_HASH_BYTES) == 0)
+        return 0;
+
+    AUTO_CLOSE int fd = openat(folder->cache_fd, wire_hex_of(blob->hash).text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -errno : base_read_all(fd, folder->pack.data, sizeof folder->pack.data);
+    int error = size < 0                     ? (int)size
+                : (size_t)size != blob->size ? -EUCLEAN
+                                             : cell_folder_check_cached(folder, blob->hash);
+    folder->pack.blob = error < 0 ? (msg_Blob){0} : *blob;
+    return error;
+}
+
+static int copy_in(struct cell_folder *folder, const msg_Input *input, int to_fd)
+{
+    if (input->has_slice) {
+        int error = (uint64_t)input->slice.offset + input->slice.size > input->blob.size
+                        ? -EINVAL
+                        : load_pack(folder, &input->blob);
+        return error < 0 ? error
+                         : base_write_all(
+                               to_fd, bytes_at(folder->pack.data + input->slice.offset, input->slice.size));
+    }
+
+    AUTO_CLOSE int from_fd =
+        openat(folder->cache_fd, wire_hex_of(input->blob.hash).text, O_RDONLY | O_CLOEXEC);
+    int error = from_fd < 0 ? -errno : base_copy(from_fd, to_fd);
+    return error < 0 ? error : cell_folder_check_cached(folder, input->blob.hash);
+}
+
+/* False if the cell was lent no such file. */
+static bool claim_loan(const struct cell_folder *folder, const char *path, const msg_Blob *blob)
+{
+    if (blob->size < AGENT_LEND_MIN_BYTES)
+        return false;
+
+    g_autofree char *name = g_strconcat(AGENT_LENT_PREFIX, wire_hex_of(blob->hash).text, NULL);
+    return renameat(folder->fd, name, folder->fd, path) == 0;
 }
 
 static int place_file(struct cell_folder *folder, const char *path, const msg_Input *input)
 {
-    struct wire_hex hash = wire_hex_of(input->blob.hash);
-    g_autofree char *lent_name = g_strconcat(AGENT_LENT_PREFIX, hash.text, NULL);
-    bool lent =
-        input->blob.size >= AGENT_LEND_MIN_BYTES && renameat(folder->fd, lent_name, folder->fd, path) == 0;
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, base_timespec_of(input->mtime_unix_ns)};
-    int error = lent ? 0 : copy_in(folder, hash.text, path);
+    bool lent = claim_loan(folder, path, &input->blob);
+    AUTO_CLOSE int fd =
+        openat(folder->fd, path, O_CLOEXEC | (lent ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0600);
+    int error = fd < 0 ? -errno
+                : lent ? cell_folder_check_cached(folder, input->blob.hash)
+                       : copy_in(folder, input, fd);
 
-    if (error < 0 || (error = cell_folder_check_cached(folder, input->blob.hash)) < 0)
+    if (error < 0)
         return error;
-    if (fchmodat(folder->fd, path, input->mode & 0777, 0) < 0 || utimensat(folder->fd, path, times, 0) < 0)
+    if (fchmod(fd, input->mode & 0777) < 0 || futimens(fd, times) < 0)
         return -errno;
 
     struct placed *placed = note(folder, path);
     memcpy(placed->hash, input->blob.hash, WIRE_HASH_BYTES);
+    placed->offset = input->slice.offset;
     placed->lent = lent;
     return 0;
 }
@@ -262,12 +305,14 @@ static bool starts_with_input(const struct cell_folder *folder, int fd, const st
 {
     static uint8_t ours[WIRE_BATCH_BYTES], theirs[WIRE_BATCH_BYTES];
     AUTO_CLOSE int input_fd = openat(folder->cache_fd, wire_hex_of(placed->hash).text, O_RDONLY | O_CLOEXEC);
-    ssize_t size;
 
-    while ((size = base_read_all(input_fd, ours, sizeof ours)) > 0)
-        if (base_read_all(fd, theirs, (size_t)size) != size || memcmp(ours, theirs, (size_t)size) != 0)
+    if (lseek(input_fd, placed->offset, SEEK_SET) < 0)
+        return false;
+    for (size_t size, left = (size_t)placed->status.st_size; (size = MIN(left, sizeof ours)); left -= size)
+        if (base_read_all(input_fd, ours, size) != (ssize_t)size ||
+            base_read_all(fd, theirs, size) != (ssize_t)size || memcmp(ours, theirs, size) != 0)
             return false;
-    return size == 0;
+    return true;
 }
 
 /* Where the task's own part of a file starts, or -1 if it did more than append. */

@@ -281,6 +281,12 @@ static void store_inputs(struct coord_request *request, struct coord_store *stor
         coord_store_add_inputs(store, request->job, request->message.inputs.items);
 }
 
+static bool is_in_pack(const msg_Input *input)
+{
+    return input->blob.size <= WIRE_PACK_MAX_BYTES &&
+           (uint64_t)input->slice.offset + input->slice.size <= input->blob.size;
+}
+
 static int add_inputs(struct coord_peer *peer, const msg_Message *message)
 {
     struct bytes items = message->inputs.items;
@@ -288,7 +294,8 @@ static int add_inputs(struct coord_peer *peer, const msg_Message *message)
     for (msg_Input input; WIRE_LIST_NEXT(&items, Input, &input);)
         if (!base_path_is_beneath(input.path) ||
             !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode) || input.stays_home) ||
-            input.blob.size > INT64_MAX || input.home_size > INT64_MAX ||
+            input.blob.size > INT64_MAX || (input.has_slice && !is_in_pack(&input)) ||
+            input.home_size > INT64_MAX ||
             (input.stays_home && (input.has_blob || input.axis != WIRE_AXIS_JOB)) ||
             (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
             return -EBADMSG;

@@ -30,9 +30,9 @@ struct coord_cargo coord_cargo_of(struct bytes inputs, uint32_t user)
     double listed_bytes = 0;
 
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);) {
-        float size = (float)input.blob.size;
+        float size = (float)wire_input_size(&input);
         uint64_t key = size > cargo.sizes[COORD_CARGO_FILES - 1] ? key_of(&input.blob, user) : 0;
-        cargo.all_bytes += (double)input.blob.size;
+        cargo.all_bytes += (double)wire_input_size(&input);
         for (int i = 0; i < COORD_CARGO_FILES; i++) {
             if (size > cargo.sizes[i]) {
                 struct coord_cargo before = cargo;

@@ -79,7 +79,7 @@ static void locate_input(void *context, struct wire_read *read, const msg_Want *
     struct retry *retry = context;
 
     disp_progress_ship(&retry->progress, want->size, retry->shipment.size_bytes);
-    wire_read_file(read, g_hash_table_lookup(retry->shipment.paths, want->hash));
+    disp_shipment_serve(&retry->shipment, read, want);
 }
 
 static void reopen(struct retry *retry)

@@ -270,11 +270,18 @@ static int open_place(struct disp_landing *landing, bool for_folder)
         base_close(&landing->parent_fd);
         landing->parent_fd = open_in_record(landing, "diverted", landing->path);
     }
-    if (landing->parent_fd < 0)
-        return landing->parent_fd;
-    return for_folder || unlinkat(landing->parent_fd, landing->draft_name, 0) == 0 || errno == ENOENT
-               ? 0
-               : -errno;
+    return MIN(landing->parent_fd, 0);
+}
+
+static int open_draft(struct disp_landing *landing)
+{
+    const int flags = O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC;
+
+    landing->fd = openat(landing->parent_fd, landing->draft_name, flags, 0600);
+    /* A crash can leave one. */
+    if (landing->fd < 0 && errno == EEXIST && unlinkat(landing->parent_fd, landing->draft_name, 0) == 0)
+        landing->fd = openat(landing->parent_fd, landing->draft_name, flags, 0600);
+    return landing->fd < 0 ? -errno : 0;
 }
 
 /* Only leading ".." are allowed: one after a name could climb out through another link. */
@@ -305,6 +312,7 @@ static int take_link(struct disp_landing *landing, uint64_t task)
     }
     if ((error = open_place(landing, false)) < 0)
         return error;
+    unlinkat(landing->parent_fd, landing->draft_name, 0);
     return symlinkat(target, landing->parent_fd, landing->draft_name) < 0 ? -errno : settle(landing, task);
 }
 
@@ -336,9 +344,7 @@ static int start_entry(struct disp_landing *landing, uint64_t task, const msg_Pi
                        (!author || author == APPENDERS + 1 || author == task + 1);
     if (landing->in_part)
         return author == APPENDERS + 1 ? 0 : note_author(landing, APPENDERS);
-    landing->fd =
-        openat(landing->parent_fd, landing->draft_name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return landing->fd < 0 ? -errno : 0;
+    return open_draft(landing);
 }
 
 int disp_landing_take(struct disp_landing *landing, uint64_t task, const msg_Piece *piece)

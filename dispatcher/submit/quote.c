@@ -38,6 +38,7 @@ static void take_input(struct disp_quote *quote, const msg_Input *input)
     struct cargo *cargo = g_hash_table_lookup(quote->cargoes, disp_scope_key(input->axis, input->key));
     msg_Blob blob = input->blob;
 
+    blob.size = wire_input_size(input);
     if (!cargo)
         g_hash_table_insert(quote->cargoes, disp_scope_key(input->axis, input->key),
                             cargo = g_new0(struct cargo, 1));

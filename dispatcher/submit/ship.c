@@ -17,12 +17,22 @@
 #include "wire/files/hash.h"
 
 #define MAX_LOOKS_OUTSIDE 1000
+#define MAX_PENDING 4096
+/* The most that an encoded Input takes, besides its path. */
+#define INPUT_OVERHEAD_BYTES 88
 /* A task's own list and its job's have to fit one message each. */
 #define LIST_MAX_BYTES (WIRE_INPUT_LIST_MAX_BYTES / 2)
 
 struct hashed {
-    msg_Blob blob;
+    msg_Blob blob;                /* for a small file, only its size */
+    const struct disp_pack *pack; /* of a small file */
+    msg_Slice slice;
     int64_t mtime_unix_ns;
+};
+
+struct pending {
+    msg_Input input; /* it owns its path */
+    const struct disp_pack *pack;
 };
 
 void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec)
@@ -42,8 +52,10 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder, cons
         .of_scope = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .programs = g_hash_table_new(g_str_hash, g_str_equal),
         .libraries = g_hash_table_new(g_str_hash, g_str_equal),
+        .pending = g_array_new(FALSE, FALSE, sizeof(struct pending)),
         .list = g_string_new(NULL),
     };
+    disp_packer_init(&shipment->packer);
     for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
         g_ptr_array_add(shipment->bundled, bytes_to_text(bundle.path));
 }
@@ -57,11 +69,51 @@ void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t
     shipment->key = key;
 }
 
-void disp_shipment_flush(struct disp_shipment *shipment)
+static void send_list(struct disp_shipment *shipment)
 {
     if (shipment->list->len)
         wire_frame_add(shipment->frames, WIRE_MESSAGE(inputs, bytes_of(shipment->list)));
     g_string_truncate(shipment->list, 0);
+}
+
+static void list_pending(struct disp_shipment *shipment)
+{
+    disp_packer_seal(&shipment->packer);
+    for (guint i = 0; i < shipment->pending->len; i++) {
+        struct pending *pending = &g_array_index(shipment->pending, struct pending, i);
+        if (pending->pack)
+            pending->input.blob = pending->pack->blob;
+        WIRE_LIST_ADD(shipment->list, Input, &pending->input);
+        g_free((void *)pending->input.path.data);
+        if (shipment->list->len >= WIRE_BATCH_BYTES)
+            send_list(shipment);
+    }
+    g_array_set_size(shipment->pending, 0);
+}
+
+static void list_input(struct disp_shipment *shipment, msg_Input input, const struct disp_pack *pack)
+{
+    input.path.data = g_memdup2(input.path.data, input.path.size);
+    g_array_append_vals(shipment->pending, &(struct pending){input, pack}, 1);
+    if (!shipment->packer.open || shipment->pending->len >= MAX_PENDING)
+        list_pending(shipment);
+}
+
+void disp_shipment_list(struct disp_shipment *shipment, const msg_Input *input)
+{
+    list_input(shipment, *input, NULL);
+}
+
+void disp_shipment_flush(struct disp_shipment *shipment)
+{
+    list_pending(shipment);
+    send_list(shipment);
+}
+
+void disp_shipment_serve(const struct disp_shipment *shipment, struct wire_read *read, const msg_Want *want)
+{
+    if (!disp_packer_serve(&shipment->packer, read, want))
+        wire_read_file(read, g_hash_table_lookup(shipment->paths, want->hash));
 }
 
 _Noreturn static void die_unreadable(const char *path, int error)
@@ -71,27 +123,39 @@ _Noreturn static void die_unreadable(const char *path, int error)
              path, g_strerror(error));
 }
 
-static msg_Blob hash_file(struct disp_shipment *shipment, const char *path, const struct stat *status)
+static const struct hashed *hash_file(struct disp_shipment *shipment, const char *path,
+                                      const struct stat *status)
 {
     struct hashed *hashed = g_hash_table_lookup(shipment->files, path);
 
     if (hashed && hashed->blob.size == (uint64_t)status->st_size &&
         hashed->mtime_unix_ns == base_ns_of(status->st_mtim))
-        return hashed->blob;
+        return hashed;
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_small = (size_t)status->st_size < DISP_PACKED_MAX_BYTES;
     char *key = g_strdup(path);
-    hashed = g_new(struct hashed, 1);
+    hashed = g_new0(struct hashed, 1);
     hashed->mtime_unix_ns = base_ns_of(status->st_mtim);
-    int error = fd < 0 ? -errno : wire_hash_file(fd, &hashed->blob);
+    int error = fd < 0     ? -errno
+                : is_small ? disp_packer_add(&shipment->packer, fd, &hashed->pack, &hashed->slice)
+                           : wire_hash_file(fd, &hashed->blob);
     if (error < 0)
         die_unreadable(path, -error);
+    if (hashed->slice.size == DISP_PACKED_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE,
+                 "%s changed while it was being read.\nRun the job again once it is at rest.", path);
 
     g_hash_table_insert(shipment->files, key, hashed);
-    g_hash_table_insert(shipment->paths, hashed->blob.hash, key);
+    if (is_small)
+        hashed->blob.size = hashed->slice.size;
+    else
+        g_hash_table_insert(shipment->paths, hashed->blob.hash, key);
+    if (is_small && disp_packer_is_due(&shipment->packer, path))
+        disp_packer_seal(&shipment->packer);
     shipment->n_files++;
     shipment->size_bytes += hashed->blob.size;
-    return hashed->blob;
+    return hashed;
 }
 
 static void add_entry(struct disp_shipment *shipment, const char *path, const struct stat *status)
@@ -113,19 +177,18 @@ static void add_entry(struct disp_shipment *shipment, const char *path, const st
     }
     if (!base_path_is_beneath(input.path))
         die_unreadable(path, ENAMETOOLONG);
-    if (input.has_blob)
-        input.blob = hash_file(shipment, path, status);
 
-    size_t before = shipment->list->len;
-    WIRE_LIST_ADD(shipment->list, Input, &input);
-    shipment->scope_bytes += shipment->list->len - before;
+    const struct hashed *hashed = input.has_blob ? hash_file(shipment, path, status) : &(struct hashed){0};
+    input.blob = hashed->blob;
+    input.has_slice = hashed->pack != NULL;
+    input.slice = hashed->slice;
+    list_input(shipment, input, hashed->pack);
+    shipment->scope_bytes += INPUT_OVERHEAD_BYTES + input.path.size;
     if (shipment->scope_bytes > LIST_MAX_BYTES)
         base_die(BASE_EXIT_USAGE,
                  "one task would need more than about 150,000 files; %s is among them.\n"
                  "Name fewer, or pack them into an archive.",
                  path);
-    if (shipment->list->len >= WIRE_BATCH_BYTES)
-        disp_shipment_flush(shipment);
 }
 
 static void mention_hidden(struct disp_shipment *shipment, const char *path, const char *remedy)
@@ -137,9 +200,15 @@ static void mention_hidden(struct disp_shipment *shipment, const char *path, con
                     path, remedy);
 }
 
+/* Packs then do not depend on the order in which a file system lists its names. */
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
 static void add_tree(struct disp_shipment *shipment, const char *path, bool with_hidden)
 {
-    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, NULL);
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
     size_t skip = strcmp(path, ".") == 0 ? 2 : 0;
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {

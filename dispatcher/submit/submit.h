@@ -1,6 +1,7 @@
 /* From a command line to the messages that submit its job. Bad input ends the process with a message. */
 #pragma once
 
+#include "dispatcher/submit/packer.h"
 #include "wire/format/template.h"
 
 /* What `fallow run` was given. */
@@ -139,8 +140,10 @@ struct disp_shipment {
     uint32_t axis;
     uint64_t key;
     size_t job_bytes, scope_bytes; /* of their lists */
-    GString *list;                 /* of Input, to be sent */
-    GString *frames;               /* where full lists go */
+    struct disp_packer packer;
+    GArray *pending; /* Inputs that wait for the open pack's hash, or behind one that does */
+    GString *list;   /* of Input, to be sent */
+    GString *frames; /* where full lists go */
     uint64_t n_files, size_bytes;
     unsigned n_looks_outside;
     /* If set, it is shown each file and folder, and each word as it is `named`, and nothing is shipped. */
@@ -167,7 +170,11 @@ enum disp_naming {
 void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec);
 void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key);
 void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming);
+void disp_shipment_list(struct disp_shipment *shipment, const msg_Input *input);
 void disp_shipment_flush(struct disp_shipment *shipment);
+
+/* Ends the read with the file, bundle or pack that is wanted. */
+void disp_shipment_serve(const struct disp_shipment *shipment, struct wire_read *read, const msg_Want *want);
 
 /* ---- survey.c */
 

@@ -42,13 +42,10 @@ static bool is_environment(const char *path)
 
 static void list(struct survey *survey, const char *path, const struct stat *status, bool is_partial)
 {
-    struct disp_shipment *shipment = survey->shipment;
     msg_Input input = {bytes_of_text(path), status->st_mode,          base_ns_of(status->st_mtim),
                        .stays_home = true,  .is_partial = is_partial, .home_size = (uint64_t)status->st_size};
 
-    WIRE_LIST_ADD(shipment->list, Input, &input);
-    if (shipment->list->len >= WIRE_BATCH_BYTES)
-        disp_shipment_flush(shipment);
+    disp_shipment_list(survey->shipment, &input);
 }
 
 static bool count_in(GHashTable *counts, const char *key, unsigned most)

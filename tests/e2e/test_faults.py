@@ -144,10 +144,12 @@ def make_input(user, name, size):
 
 
 def test_damaged_cached_files_are_fetched_again_by_a_running_agent(pool, shared):
-    hashes = [make_input(shared, name, size) for name, size in (("copied", 1000), ("lent", 9 << 20), ("gone", 10))]
-    command = ["run", "sha256sum copied lent gone # {}", ":::", "1"]
+    sizes = {"packed": 1000, "copied": 30000, "lent": 9 << 20, "gone": 20000}
+    hashes = [make_input(shared, name, size) for name, size in sizes.items()]
+    command = ["run", "sha256sum packed copied lent gone # {}", ":::", "1"]
     before = shared.out(*command)
-    copied, lent, gone = (next(pool.agents[0].state.glob(f"worker/cache/*/{name}")) for name in hashes)
+    packed, copied, lent, gone = (next(pool.agents[0].state.glob(f"worker/cache/*/{name}")) for name in hashes)
+    damage(packed)
     damage(copied)
     damage(lent)
     gone.unlink()

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import os
 import random
+import random
 
 import pytest
 
@@ -151,3 +152,25 @@ def test_wait_can_deliver_elsewhere(shared):
     (shared.work / "there").mkdir()
     shared.call("wait", job, "--into", "there")
     assert [p.name for p in shared.work.rglob("*.txt")] == ["a.txt"] and (shared.work / "there/a.txt").exists()
+
+
+def test_small_files_travel_in_packs_of_which_a_change_renews_few(pool, remote):
+    chance = random.Random(1)
+    contents = {f"{n}.dat": chance.randbytes(chance.choice([0, 1, 100, 1000, 16383, 16384]) if n % 50 == 0 else 300)
+                for n in range(3000)}
+    (remote.work / "in").mkdir()
+    for name, content in contents.items():
+        (remote.work / "in" / name).write_bytes(content)
+
+    def count_cached():
+        return len(list((pool.agents[0].state / "worker" / "cache").glob("*/*")))
+
+    remote.call("run", "cp", "-r", "in", "{}", ":::", "first")
+    assert {path.name: path.read_bytes() for path in (remote.work / "first").iterdir()} == contents
+    before = count_cached()
+    assert 0 < before < 100
+
+    (remote.work / "in" / "1501.dat").write_bytes(b"changed")
+    (remote.work / "in" / "17.dat").unlink()
+    assert remote.out("run", "cat in/{}; ls in | wc -l", ":::", "1501.dat") == "changed2999\n"
+    assert before < count_cached() <= before + 8

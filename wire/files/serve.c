@@ -25,6 +25,7 @@ struct wire_read {
     struct wire_server *server;
     msg_Want want;
     char *path;
+    uint64_t offset; /* in that file */
     GString *frame;
     bool alone; /* no other link is being served */
     bool ready;
@@ -108,12 +109,12 @@ static ssize_t read_chunk(const struct wire_read *read, int fd, uint8_t *out)
     struct stat status;
 
     if (read->alone && want->size == WIRE_CHUNK_BYTES && fstat(fd, &status) == 0 &&
-        (size_t)status.st_size >= WIRE_DIRECT_MIN_BYTES && !is_cached(fd, want->offset) &&
-        fcntl(fd, F_SETFL, O_DIRECT) == 0 && pread(fd, out, want->size, (off_t)want->offset) == want->size)
+        (size_t)status.st_size >= WIRE_DIRECT_MIN_BYTES && !is_cached(fd, read->offset) &&
+        fcntl(fd, F_SETFL, O_DIRECT) == 0 && pread(fd, out, want->size, (off_t)read->offset) == want->size)
         return want->size;
     if (want->size == WIRE_CHUNK_BYTES)
         fcntl(fd, F_SETFL, 0);
-    return pread(fd, out, want->size, (off_t)want->offset);
+    return pread(fd, out, want->size, (off_t)read->offset);
 }
 
 static void run_read(struct wire_work *work)
@@ -128,11 +129,17 @@ static void run_read(struct wire_work *work)
 
 void wire_read_file(struct wire_read *read, const char *path)
 {
+    wire_read_part(read, path, 0);
+}
+
+void wire_read_part(struct wire_read *read, const char *path, uint64_t offset)
+{
     if (!path) {
         wire_read_memory(read, bytes_of_text(""));
         return;
     }
     read->path = g_strdup(path);
+    read->offset = offset + read->want.offset;
     read->alone = all_windows_bytes == read->server->window.used_bytes;
     wire_lane_submit(read->server->disk, &read->work);
 }

@@ -13,6 +13,8 @@ typedef void wire_locate(void *context, struct wire_read *read, const msg_Want *
 
 /* The content is the file at `path`; NULL if there is none, or none for this peer. */
 void wire_read_file(struct wire_read *read, const char *path);
+/* It starts at `offset` in that file. */
+void wire_read_part(struct wire_read *read, const char *path, uint64_t offset);
 void wire_read_memory(struct wire_read *read, struct bytes content);
 
 struct wire_server *wire_server_new(struct wire_link *link, struct wire_lane *disk, wire_locate *locate,

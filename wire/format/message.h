@@ -12,6 +12,7 @@
 #define WIRE_BRIEF_MAX_BYTES (48 * MIB) /* from the coordinator */
 #define WIRE_BATCH_BYTES (128 * KIB)    /* a list is sent once it has grown to this */
 #define WIRE_CHUNK_BYTES (256 * KIB)
+#define WIRE_PACK_MAX_BYTES (64 * KIB)
 #define WIRE_INLINE_OUTPUT_MAX_BYTES (32 * KIB)
 #define WIRE_DETAIL_MAX_BYTES KIB
 #define WIRE_TAIL_MAX_BYTES (16 * KIB) /* of each stream */
@@ -86,6 +87,12 @@ static inline bool wire_payload_next(struct bytes *payload, struct bytes *out_va
     *out_value = bytes_at(payload->data, strnlen((const char *)payload->data, payload->size));
     *payload = bytes_after(*payload, MIN(out_value->size + 1, payload->size));
     return true;
+}
+
+/* Of the file itself, which may be a slice of its blob. */
+static inline uint64_t wire_input_size(const msg_Input *input)
+{
+    return input->has_slice ? input->slice.size : input->blob.size;
 }
 
 /* The run time without the waits for a core. */
