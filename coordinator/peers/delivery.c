@@ -56,8 +56,9 @@ static void on_results(struct coord_request *request)
     if (pull->stop || pull->status.collected) {
         coord_peer_send(peer, WIRE_MESSAGE(farewell, true, pull->status));
     } else if (request->out->len) {
+        g_autoptr(GString) results = coord_alias_results(peer, bytes_of(request->out));
         peer->pull = COORD_NOT_PULLING;
-        coord_peer_send(peer, WIRE_MESSAGE(result_batch, bytes_of(request->out), pull->next_cursor));
+        coord_peer_send(peer, WIRE_MESSAGE(result_batch, bytes_of(results), pull->next_cursor));
     } else {
         peer->pull = COORD_PULL_PARKED;
     }

@@ -35,15 +35,16 @@ static void send_rows(struct coord_request *request)
 {
     g_autoptr(GString) rows = g_string_new(NULL);
     struct bytes stored = bytes_of(request->out);
-    bool is_live = coord_job_find(request->pool, request->job);
 
-    for (msg_Row row; is_live && WIRE_LIST_NEXT(&stored, Row, &row);) {
+    for (msg_Row row; WIRE_LIST_NEXT(&stored, Row, &row);) {
         const struct coord_hold *hold =
             row.has_result ? NULL : hold_of(request->pool, request->job, row.task);
-        g_strlcpy(row.agent, hold ? hold->agent->who.name : "", sizeof row.agent);
+        if (hold)
+            coord_alias_agent(request->peer, request->job, &hold->agent->who, row.agent);
+        coord_alias_result(request->peer, &row.result);
         WIRE_LIST_ADD(rows, Row, &row);
     }
-    request->message.rows.rows = is_live ? bytes_of(rows) : stored;
+    request->message.rows.rows = bytes_of(rows);
     coord_peer_send(request->peer, &request->message);
 }
 

@@ -90,6 +90,15 @@ bool coord_request_find_job(struct coord_request *request, uint64_t job, bool ow
 /* Stops reading from a peer while the store is behind with its requests, or with everyone's. */
 void coord_peer_throttle(struct coord_peer *peer);
 
+/* ---- alias.c: an agent's name, as this peer may know it in this job */
+
+void coord_alias_agent(const struct coord_peer *peer, uint64_t job, const struct coord_member *agent,
+                       char out_name[WIRE_NAME_BYTES]);
+
+/* Every stored result passes through one of these on its way to a user. The second returns a new list. */
+void coord_alias_result(const struct coord_peer *peer, msg_Result *result);
+GString *coord_alias_results(const struct coord_peer *peer, struct bytes results);
+
 /* ---- transfer.c */
 
 void coord_transfer_locate(void *peer, struct wire_read *read, const msg_Want *want);

@@ -60,14 +60,17 @@ static void get_status(struct coord_request *request, struct coord_store *store)
 
 static void send_plan(struct coord_request *request)
 {
+    g_autoptr(GString) failures = coord_alias_results(request->peer, request->status.failures);
     msg_Message message = {.which_body = msg_Message_plan_tag};
 
     message.plan = coord_job_plan(request->pool, &request->status);
+    message.plan.status.failures = bytes_of(failures);
     coord_peer_send(request->peer, &message);
 }
 
 static void send_chart(struct coord_request *request)
 {
+    request->status.failures.size = 0;
     coord_job_send_chart(request->peer, &request->status);
 }
 

@@ -1,7 +1,5 @@
 /* What users are told of the planner's view: how a job stands, when it should end, its chart, and the same
  * for a job that has not been sent. */
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
@@ -75,23 +73,16 @@ msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *stat
 static void send_chart(struct coord_peer *peer, struct coord_job *job, const msg_JobStatus *status)
 {
     g_autofree struct sc_bar *bars = g_new(struct sc_bar, MAX_BARS);
-    g_autoptr(GHashTable) numbers = g_hash_table_new(NULL, NULL);
     g_autoptr(GString) list = g_string_new(NULL);
     struct sc_chart chart = {bars, .max_count = MAX_BARS};
     msg_Message message = {.which_body = msg_Message_plan_tag, .plan = plan_of(job, status, &chart)};
 
     for (const struct sc_bar *bar = bars; bar < bars + chart.count; bar++) {
         const struct coord_task *task = coord_slot_item(&peer->pool->task_slots, bar->task);
-        struct coord_agent *agent = coord_slot_item(&peer->pool->agent_slots, bar->agent);
+        const struct coord_agent *agent = coord_slot_item(&peer->pool->agent_slots, bar->agent);
         msg_Bar told = {task->task.attempt.task, "", bar->lane, bar->start_s, bar->end_s, bar->p_failure,
                         (msg_BarKind)bar->kind};
-        if (!g_hash_table_contains(numbers, agent))
-            g_hash_table_insert(numbers, agent, GUINT_TO_POINTER(g_hash_table_size(numbers) + 1));
-        if (peer->who.role == msg_ROLE_ADMIN || agent->who.user)
-            g_strlcpy(told.agent, agent->who.name, sizeof told.agent);
-        else
-            snprintf(told.agent, sizeof told.agent, "machine %u",
-                     GPOINTER_TO_UINT(g_hash_table_lookup(numbers, agent)));
+        coord_alias_agent(peer, status->id, &agent->who, told.agent);
         WIRE_LIST_ADD(list, Bar, &told);
     }
     message.plan.bars = bytes_of(list);

@@ -102,6 +102,7 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
     bool failed = wire_result_failed(&result);
 
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
+    result.shared_agent = agent && !agent->user ? agent->id : 0;
     result.attempt.proof = 0;
     result.values_key = wire_hash_key(task->task.payload);
     result.taken_unix_ns = base_clock_ns(CLOCK_REALTIME);
@@ -120,27 +121,33 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
                      last || job->results->len >= COMMIT_BYTES ? 0 : COMMIT_DELAY_MS);
 }
 
-void coord_result_fail(struct coord_task *task, const char *reason)
+static void fail_on(struct coord_task *task, const struct coord_member *agent, const char *reason)
 {
     coord_task_end(task, NULL, 0);
-    gather(task, NULL,
+    gather(task, agent,
            (msg_Result){true, task->task.attempt, msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
+}
+
+void coord_result_fail(struct coord_task *task, const char *reason)
+{
+    fail_on(task, NULL, reason);
 }
 
 /* ---- Taking */
 
 /* The task is not to blame, so it runs again; but one that no desktop can carry must end. */
-static void take_host_fault(struct coord_task *task, struct coord_agent *agent, const char *agent_name,
-                            const char *cause)
+static void take_host_fault(struct coord_task *task, struct coord_agent *agent,
+                            const struct coord_member *who, const char *cause)
 {
-    g_autofree char *reason = g_strdup_printf("%s could not run it: %s", agent_name, cause);
+    g_autofree char *reason = g_strdup_printf("the machine could not run it: %s", cause);
 
-    base_log("job %lu, task %lu: %s", task->job->status.id, task->task.attempt.task + 1, reason);
+    base_log("job %lu, task %lu: %s could not run it: %s", task->job->status.id, task->task.attempt.task + 1,
+             who->name, cause);
     if (coord_task_count_holds(task) > 1 ||
         (!task->job->spec.in_place && coord_blame_host_fault(task, agent)))
         coord_task_put_back(task, agent);
     else
-        coord_result_fail(task, reason);
+        fail_on(task, who, reason);
 }
 
 static void collect(struct coord_agent *agent, const msg_Result *result);
@@ -197,7 +204,7 @@ static void on_output(struct coord_peer *peer, void *context, int error)
         g_autofree char *cause = g_strdup_printf("its output was lost: %s", wire_fetch_explain(error));
         if (agent)
             coord_agent_release(agent, attempt);
-        take_host_fault(task, agent, peer->who.name, cause);
+        take_host_fault(task, agent, &peer->who, cause);
     }
 }
 
@@ -270,7 +277,7 @@ static void take(struct coord_agent *agent, const msg_Result *result)
     } else if (result->outcome == msg_OUTCOME_HOST_FAULT) {
         g_autofree char *cause = base_text_printable(result->detail);
         if (is_held)
-            take_host_fault(task, agent, agent->who.name, cause);
+            take_host_fault(task, agent, &agent->who, cause);
     } else if (task && wire_result_failed(result) && runs_again(agent, task, result, is_held)) {
         pass_over(agent, task, result, is_held);
     } else if (task && task->state != COORD_TASK_ENDING) {

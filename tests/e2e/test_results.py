@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -250,3 +251,22 @@ def test_a_retry_still_notices_a_file_that_stayed_at_home_and_can_add_it(remote)
     assert "--in my.ini" in remote.err("run", "bash", "read.sh", ":::", "x", status=1)
     assert "--in my.ini" in remote.err("retry", "last", status=1)
     assert remote.out("retry", "last", "--in", "my.ini") == "setting\nend\n"
+
+
+def test_only_admins_see_a_desktops_name_beside_its_frozen_time(pool, shared):
+    line = ["--joblog", "log", "test {} = slow && sleep 7664", ":::", "fails", "slow"]
+    job = shared.detach(*line)
+    wait_for(lambda: [row["status"] for row in table(shared)] == ["failed", "running"])
+    [host] = {row["host"] for row in table(shared)}
+    assert re.fullmatch(r"machine \d+", host) and host in shared.out("plan", job)
+    assert host in shared.err("logs", job, "2") and f"failed on {host} " in shared.out("status", job)
+    shared.call("cancel", job)
+    assert f"failed on {host} " in shared.err("wait", job, status=1) and host in (shared.work / "log").read_text()
+
+    root = pool.add_user("root", "admin")
+    assert "failed on desk1" in root.out("status", job)
+    root.call("run", "true", ":::", "1")
+    assert table(root)[0]["host"] == "desk1"
+    for _ in range(2):
+        shared.call("run", "true", ":::", "1")
+    assert len({table(shared, number)[0]["host"] for number in "134"}) > 1

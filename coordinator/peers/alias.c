@@ -1,0 +1,56 @@
+/* What a user may know a machine by. Beside a name, plans and frozen times would show an owner's habits, so
+ * all but admins get a number for a shared agent: the same throughout a job, and another in the next. */
+#include <stdio.h>
+
+#include "coordinator/peers/peer.h"
+#include "wire/files/hash.h"
+
+#define ROUNDS 4
+
+/* A Feistel network on the id's low 16 bits: no two agents get one number, and nothing has to be stored. */
+static uint32_t shuffle(const struct coord_store *store, uint64_t job, uint32_t id)
+{
+    struct {
+        uint8_t secret[WIRE_SECRET_BYTES];
+        uint64_t job;
+        uint32_t round, half;
+    } text = {.job = job};
+    uint8_t halves[2] = {id & 0xff, id >> 8 & 0xff};
+
+    memcpy(text.secret, store->secret, sizeof text.secret);
+    for (; text.round < ROUNDS; text.round++) {
+        text.half = halves[text.round % 2];
+        halves[(text.round + 1) % 2] ^= wire_hash_key(bytes_at(&text, sizeof text)) & 0xff;
+    }
+    return (id & ~0xffffU) | (uint32_t)halves[1] << 8 | halves[0];
+}
+
+static void hide(const struct coord_peer *peer, uint64_t job, uint32_t id, char name[WIRE_NAME_BYTES])
+{
+    if (id && peer->who.role != msg_ROLE_ADMIN)
+        snprintf(name, WIRE_NAME_BYTES, "machine %u", shuffle(&peer->pool->store, job, id));
+}
+
+void coord_alias_agent(const struct coord_peer *peer, uint64_t job, const struct coord_member *agent,
+                       char out_name[WIRE_NAME_BYTES])
+{
+    g_strlcpy(out_name, agent->name, WIRE_NAME_BYTES);
+    hide(peer, job, agent->user ? 0 : agent->id, out_name);
+}
+
+void coord_alias_result(const struct coord_peer *peer, msg_Result *result)
+{
+    hide(peer, result->attempt.job, result->shared_agent, result->agent);
+    result->shared_agent = 0;
+}
+
+GString *coord_alias_results(const struct coord_peer *peer, struct bytes results)
+{
+    GString *list = g_string_sized_new(results.size);
+
+    for (msg_Result result; WIRE_LIST_NEXT(&results, Result, &result);) {
+        coord_alias_result(peer, &result);
+        WIRE_LIST_ADD(list, Result, &result);
+    }
+    return list;
+}
