@@ -109,7 +109,7 @@ int disp_dry_run(const struct disp_request *request)
     static struct inquiry inquiry;
     struct disp_client *client = disp_client_new();
 
-    disp_feed_init(&feed, request, client->embedded);
+    disp_feed_init(&feed, request, client);
     feed.all_at_once = true;
     disp_feed_next(&feed);
 

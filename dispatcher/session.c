@@ -53,6 +53,7 @@ struct session {
     uint64_t cursor, batch_cursor;
     unsigned n_fetching;
     int batch_error;
+    bool batch_ends;
     bool is_inquiring; /* the coordinator is checking an output that arrived damaged */
     bool attached;     /* the coordinator has confirmed the session on this connection */
 
@@ -185,13 +186,15 @@ static void pull(struct session *session)
         return;
     session->said_stop = session->leave_status != 0;
     send_message(session,
-                 WIRE_MESSAGE(pull, session->cursor, session->said_stop, session->landing.n_troubles > 0));
+                 WIRE_MESSAGE(pull, session->cursor, session->said_stop, session->landing.n_troubles > 0,
+                              disp_joining_is_due(&session->landing)));
 }
 
 static void run_delivery(struct wire_work *work)
 {
     struct session *session = WIRE_WORK_OWNER(work, struct session, deliver);
-    session->batch_error = disp_deliver(&session->landing, bytes_of(session->batch));
+    session->batch_error = session->batch_ends ? disp_joining_finish(&session->landing)
+                                               : disp_deliver(&session->landing, bytes_of(session->batch));
     if (session->batch_error == 0)
         disp_ledger_commit(&session->landing.ledger);
     if (session->batch_error == 0)
@@ -272,6 +275,7 @@ static int take_batch(struct session *session, const msg_ResultBatch *batch)
         return 0;
     session->batch = bytes_copy(results);
     session->batch_cursor = batch->cursor;
+    session->batch_ends = batch->ends;
     session->batch_error = 0;
     session->n_fetching = 1;
     for (msg_Result result; WIRE_LIST_NEXT(&results, Result, &result); n++) {
@@ -325,7 +329,7 @@ static void on_plan(struct session *session, const msg_Plan *plan)
         pull(session);
     }
     if (plan->status.awaiting == msg_AWAITING_SHIPMENT && plan->status.state < msg_JOB_DONE &&
-        !session->feed && !session->leave_status)
+        !plan->status.open && !session->feed && !session->leave_status)
         disp_hand_over("retry", session->job, session->landing.folder);
     session->finished_tasks = plan->status.done + plan->status.failed;
     feed_if_short(session);
@@ -337,8 +341,7 @@ static void on_farewell(struct session *session, const msg_JobStatus *status)
 {
     const struct disp_landing *landing = &session->landing;
 
-    if ((status->collected || status->state == msg_JOB_CANCELLED) && landing->record &&
-        disp_joining_finish(&session->landing) < 0)
+    if (status->state == msg_JOB_CANCELLED && landing->record && disp_joining_finish(&session->landing) < 0)
         base_die(BASE_EXIT_USAGE, "%s.\nSet that right, and `fallow wait %lu` appends it.", landing->why,
                  status->id);
     if (status->collected && landing->record)
@@ -508,7 +511,7 @@ int disp_session_run(const struct disp_request *request)
         .client = disp_client_new(), .feed = &feed, .detach = request->detach, .cancels = true};
     disp_progress_init(&session.progress);
     session.once = request->once;
-    disp_feed_init(&feed, request, session.client->embedded);
+    disp_feed_init(&feed, request, session.client);
     disp_feed_next(&feed);
     session.folder = feed.job.folder;
     connect_session(&session);

@@ -7,7 +7,7 @@
 struct pull {
     struct coord_request request;
     uint64_t cursor, next_cursor;
-    bool stop, save_cursor;
+    bool stop, save_cursor, has_appends, ends;
     msg_JobStatus status;
 };
 
@@ -41,7 +41,8 @@ static void read_results(struct coord_request *request, struct coord_store *stor
     pull->next_cursor = pull->cursor;
     coord_store_get_results(store, request->job, &pull->next_cursor, request->out);
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &pull->status);
-    pull->status.collected = request->out->len == 0 && coord_state_is_final(pull->status.state);
+    pull->ends = request->out->len == 0 && coord_state_is_final(pull->status.state);
+    pull->status.collected = pull->ends && !pull->has_appends;
     if (pull->save_cursor || pull->status.collected)
         coord_store_set_delivered(store, request->job, pull->cursor, pull->status.collected);
 }
@@ -55,10 +56,10 @@ static void on_results(struct coord_request *request)
         coord_control_review_waiters(request->pool, request->job);
     if (pull->stop || pull->status.collected) {
         coord_peer_send(peer, WIRE_MESSAGE(farewell, true, pull->status));
-    } else if (request->out->len) {
+    } else if (request->out->len || pull->ends) {
         g_autoptr(GString) results = coord_alias_results(peer, bytes_of(request->out));
         peer->pull = COORD_NOT_PULLING;
-        coord_peer_send(peer, WIRE_MESSAGE(result_batch, bytes_of(results), pull->next_cursor));
+        coord_peer_send(peer, WIRE_MESSAGE(result_batch, bytes_of(results), pull->next_cursor, pull->ends));
     } else {
         peer->pull = COORD_PULL_PARKED;
     }
@@ -74,6 +75,7 @@ static void read_next(struct coord_peer *peer, bool stop)
         job->status.cursor = MAX(job->status.cursor, peer->cursor);
     pull->cursor = peer->cursor;
     pull->stop = stop;
+    pull->has_appends = peer->has_appends;
     pull->save_cursor = stop || !job;
     peer->pull = COORD_PULLING;
     coord_request_submit(&pull->request, read_results, on_results);
@@ -91,6 +93,7 @@ int coord_delivery_pull(struct coord_peer *peer, const msg_Pull *pull)
     if (pull->troubled)
         coord_request(peer, NULL, store_trouble, NULL);
     peer->cursor = pull->cursor;
+    peer->has_appends = pull->has_appends;
     read_next(peer, pull->stop);
     wire_timer_start(peer->pool->loop, &peer->pool->progress, PROGRESS_INTERVAL_MS);
     return 0;

@@ -35,6 +35,7 @@ struct coord_peer {
         COORD_PULL_PARKED
     } pull;
     uint64_t cursor;
+    bool has_appends; /* as in Pull */
 };
 
 /* ---- peer.c */

@@ -89,8 +89,8 @@ static void store_job(struct coord_request *request, struct coord_store *store)
     for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
         coord_store_use_file(store, request->job, &bundle.blob);
     if (request->message.session.spec.waits)
-        request->why = coord_store_set_earlier(store, request->job, request->who.user,
-                                               request->message.session.spec.after);
+        request->why =
+            coord_store_set_earlier(store, request->job, request->who.user, &request->message.session.spec);
 }
 
 int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec)

@@ -37,11 +37,11 @@ static msg_Awaiting awaiting_of(struct coord_store *store, uint64_t earlier)
     return base_sql_uint(row, 2) ? msg_AWAITING_SHIPMENT : msg_AWAITING_DELIVERY;
 }
 
-char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t user, uint64_t earlier)
+char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
 {
     uint64_t found = SQL_NUMBER(
         store->sql, "SELECT max(id) FROM job WHERE user = ? AND id < ? AND ? IN (0, id) AND NOT removed",
-        SQL_INT(user), SQL_INT(job), SQL_INT(earlier));
+        SQL_INT(user), SQL_INT(job), SQL_INT(spec->after));
     msg_Awaiting awaiting = awaiting_of(store, found);
 
     if (awaiting == msg_AWAITING_IN_VAIN) {
@@ -51,9 +51,11 @@ char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t 
                                        found, found)
                      : g_strdup("--after names no job of yours.\n`fallow jobs` lists them.");
     }
-    /* Files that are at home already go with the new job. */
+    /* Files that came home while the new job's inputs were being read may be missing from those. */
+    if (awaiting == msg_AWAITING_SHIPMENT && spec->after_is_home)
+        awaiting = msg_AWAITING_NOTHING;
     SQL_RUN(store->sql, "UPDATE job SET earlier = ?, awaiting = ? WHERE id = ?", SQL_INT(found),
-            SQL_INT(awaiting == msg_AWAITING_SHIPMENT ? msg_AWAITING_NOTHING : awaiting), SQL_INT(job));
+            SQL_INT(awaiting), SQL_INT(job));
     return NULL;
 }
 

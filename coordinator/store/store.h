@@ -145,9 +145,10 @@ static inline bool coord_state_is_final(msg_JobState state)
 void coord_store_get_controls(struct coord_store *store, msg_JobStatus *status);
 void coord_store_hold_job(struct coord_store *store, uint64_t job, bool held);
 
-/* Has a new job wait for another of its user's, or with 0 for their latest. If it cannot, the job is removed,
+/* Has a new job wait for the one that its spec names. If it cannot, the job is removed,
  * and the reason is returned as a new string. */
-char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t user, uint64_t earlier);
+char *coord_store_set_earlier(struct coord_store *store, uint64_t job, uint32_t user,
+                              const msg_JobSpec *spec);
 
 /* Moves the job's wait on by how the earlier job now stands. */
 void coord_store_review_wait(struct coord_store *store, uint64_t job);

@@ -88,6 +88,9 @@ int disp_logbook_sync(struct disp_landing *landing);
 /* Takes the pieces of what a task appended to one file, and then NULL. */
 int disp_joining_add(struct disp_landing *landing, uint64_t task, const msg_Piece *piece);
 
+/* Whether anything waits to be appended. */
+bool disp_joining_is_due(const struct disp_landing *landing);
+
 /* No result is to come, or to come again: appends all that waits. On an error, `why` is set. */
 int disp_joining_finish(struct disp_landing *landing);
 

@@ -184,6 +184,14 @@ static int join_log(struct disp_landing *landing, int record_fd, bool is_drafted
     return error;
 }
 
+bool disp_joining_is_due(const struct disp_landing *landing)
+{
+    AUTO_CLOSE int record_fd = landing->record ? open(landing->record, O_PATH | O_CLOEXEC) : -1;
+
+    return record_fd >= 0 &&
+           (faccessat(record_fd, LOG, F_OK, 0) == 0 || faccessat(record_fd, DRAFTED_LOG, F_OK, 0) == 0);
+}
+
 int disp_joining_finish(struct disp_landing *landing)
 {
     AUTO_CLOSE int record_fd = open(landing->record, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -9,6 +9,15 @@
 
 static struct disp_client the_client;
 
+/* A copy that lasts as long as the process. */
+static void *keep(const void *value, size_t size)
+{
+    static GSList *volatile kept;
+
+    kept = g_slist_prepend(kept, g_memdup2(value, size));
+    return kept->data;
+}
+
 struct disp_client *disp_client_new(void)
 {
     g_autofree char *path = base_path_config(DISP_CREDENTIAL_NAME);
@@ -27,6 +36,12 @@ struct disp_client *disp_client_new_invited(const msg_Ticket *token)
     the_client.invitation = bytes_at(token->secret, WIRE_SECRET_BYTES);
     wire_random(the_client.ticket.secret, WIRE_SECRET_BYTES);
     return &the_client;
+}
+
+struct disp_client *disp_client_new_aside(const struct disp_client *client)
+{
+    return keep(&(struct disp_client){.embedded = client->embedded, .ticket = client->ticket},
+                sizeof *client);
 }
 
 _Noreturn static void die_unreachable(const struct disp_client *client, const char *why)
@@ -123,6 +138,7 @@ static int take_answer(void *context, const msg_Message *message)
 
     if (message->which_body == question->answer_tag && !question->storage) {
         question->storage = wire_message_copy(message, &question->answer);
+        wire_link_close(g_steal_pointer(&question->client->link));
         wire_loop_stop(question->client->loop);
     }
     return 0;
@@ -140,12 +156,11 @@ const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message
                                    pb_size_t answer_tag)
 {
     static const struct wire_link_handler handler = {take_answer, miss_answer};
-    static struct question question;
+    struct question *question = keep(&(struct question){client, answer_tag}, sizeof *question);
 
-    question = (struct question){client, answer_tag};
-    disp_client_connect(client, &handler, &question);
+    disp_client_connect(client, &handler, question);
     if (message)
         wire_link_send(client->link, message);
     wire_loop_run(client->loop);
-    return &question.answer;
+    return &question->answer;
 }

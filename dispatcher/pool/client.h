@@ -27,6 +27,9 @@ struct disp_client *disp_client_new(void);
 /* A client for logging in with a token, under a new credential. `token` is borrowed. */
 struct disp_client *disp_client_new_invited(const msg_Ticket *token);
 
+/* Another client of the same pool, for a question that cannot wait for the first one's connection. */
+struct disp_client *disp_client_new_aside(const struct disp_client *client);
+
 /* Connects and says Hello, or ends the process. The handler sees every message but a Refusal, which ends
  * the process too. */
 void disp_client_connect(struct disp_client *client, const struct wire_link_handler *handler, void *context);
@@ -37,8 +40,8 @@ void disp_client_resume(struct disp_client *client, int fd);
 /* Ends the process over a link that ended with `error` before it had served. */
 _Noreturn void disp_client_die(const struct disp_client *client, int error);
 
-/* Connects, sends `question` unless it is NULL, and returns the first message of kind `answer_tag`, which
- * lasts as long as the process. */
+/* Connects, sends `question` unless it is NULL, and hangs up at the first message of kind `answer_tag`. That
+ * is returned, and lasts as long as the process. */
 const msg_Message *disp_client_ask(struct disp_client *client, const msg_Message *question,
                                    pb_size_t answer_tag);
 

@@ -44,8 +44,20 @@ static const struct disp_request *resolve_templates(struct disp_feed *feed,
     return own;
 }
 
-void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, bool in_place)
+static void look_at_earlier_job(msg_JobSpec *spec, const struct disp_client *pool)
 {
+    const msg_Message *answer =
+        disp_client_ask(disp_client_new_aside(pool), WIRE_MESSAGE(query, msg_QUERY_STATUS, spec->after),
+                        msg_Message_plan_tag);
+
+    spec->after = answer->plan.status.id;
+    spec->after_is_home = answer->plan.status.collected;
+}
+
+void disp_feed_init(struct disp_feed *feed, const struct disp_request *request,
+                    const struct disp_client *pool)
+{
+    bool in_place = pool->embedded;
     size_t n_words = 0;
 
     while (request->arguments[n_words] && !disp_is_source_marker(request->arguments[n_words]))
@@ -67,6 +79,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, 
                  "--cost %u names a value that tasks lack: each has %u.\nAdd the costs with :::+.",
                  feed->cost_column, feed->sources.n_columns);
     disp_job_init(&feed->job, request, n_words, &feed->sources, in_place);
+    if (request->waits && !in_place)
+        look_at_earlier_job(&feed->job.spec, pool);
     feed->job.spec.submitted_unix_ns = base_clock_ns(CLOCK_REALTIME);
     disp_shipment_init(&feed->shipment, feed->job.folder, &feed->job.spec);
     feed->shipment.frames = feed->frames;

@@ -1,6 +1,7 @@
 /* From a command line to the messages that submit its job. Bad input ends the process with a message. */
 #pragma once
 
+#include "dispatcher/pool/client.h"
 #include "dispatcher/submit/packer.h"
 #include "wire/format/template.h"
 
@@ -245,7 +246,8 @@ struct disp_feed {
     GString *frames;
 };
 
-void disp_feed_init(struct disp_feed *feed, const struct disp_request *request, bool in_place);
+void disp_feed_init(struct disp_feed *feed, const struct disp_request *request,
+                    const struct disp_client *pool);
 
 /* Replaces `frames` with the next part of the job, which ends with a Grow. Blocks on stdin and on hashing. */
 void disp_feed_next(struct disp_feed *feed);

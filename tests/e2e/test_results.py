@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import fcntl
 import io
 import os
 import re
@@ -12,6 +13,7 @@ import subprocess
 import time
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from harness import children_of, wait_for
@@ -224,7 +226,7 @@ def test_remove_deletes_now_and_only_its_user_reaches_a_job(pool):
     job = ann.detach("cat", ":::", "large")
     for command in ["results", "logs", "retry", "hold", "release", "remove"]:
         assert "you have no job 1" in bob.err(command, job, status=2)
-    assert "no job of yours" in bob.err("run", "--after", job, "true", ":::", "1", status=2)
+    assert "you have no job 1" in bob.err("run", "--after", job, "true", ":::", "1", status=2)
     assert bob.json("jobs") == [] and tree(pool.coordinator.state / "files")
 
     ann.call("remove", job)
@@ -270,3 +272,28 @@ def test_only_admins_see_a_desktops_name_beside_its_frozen_time(pool, shared):
     for _ in range(2):
         shared.call("run", "true", ":::", "1")
     assert len({table(shared, number)[0]["host"] for number in "134"}) > 1
+
+
+def test_a_later_job_gets_files_that_come_home_while_it_is_being_read(personal):
+    (personal.work / "made").write_text("stale\n")
+    (personal.work / ".hint").touch()
+    maker = personal.detach("echo {} > made", ":::", "fresh")
+    with personal.start("run", "--after", maker, "cat made {}") as later:
+        later.stdin.write(b".hint\n")
+        later.stdin.flush()
+        assert b".hint stays at home" in later.stderr.readline()  # so `made` has been read
+        personal.call("wait", maker)
+        assert later.communicate()[0] == b"fresh\n" and later.returncode == 0
+
+
+def test_a_later_job_waits_until_appends_have_been_joined(shared):
+    maker = shared.detach("echo {} >> log", ":::", "a", "b")
+    later = shared.detach("--after", maker, "cat", ":::", "log")
+    folder = os.open(shared.work, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)  # as another job does that is joining its own
+    with shared.start("wait", maker) as first:
+        wait_for(lambda: re.search(rf"-> FLOCK .* {first.pid} ", Path("/proc/locks").read_text()))
+        why = shared.out("why", later)
+        os.close(folder)
+        assert first.wait() == 0 and "must come home first" in why
+    assert shared.out("wait", later) == "a\nb\n"
