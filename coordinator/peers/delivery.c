@@ -14,7 +14,7 @@ struct pull {
 static void find_job(struct coord_request *request, struct coord_store *store)
 {
     if (coord_request_find_job(request, request->message.session.job, true))
-        coord_store_get_status(store, request->job, COORD_COMMAND, request->out, &request->status);
+        coord_store_get_status(store, request->job, COORD_ENVIRONMENT, request->out, &request->status);
 }
 
 static void on_attached(struct coord_request *request)

@@ -192,7 +192,7 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
     case msg_Message_tail_tag:
         return coord_inspection_ask_tail(peer, &message->tail);
     case msg_Message_reopen_tag:
-        return coord_reopening_start(peer);
+        return coord_reopening_start(peer, message);
     case msg_Message_query_tag:
         return coord_query_answer(peer, message);
     case msg_Message_quote_tag:

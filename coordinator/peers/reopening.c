@@ -1,5 +1,5 @@
-/* Has a job stage again, so that the tasks which have not succeeded run with new inputs. It keeps its number,
- * its values and its successes. */
+/* Has a job stage again, so that the tasks which have not succeeded run with new inputs and software. It
+ * keeps its number, its values and its successes. */
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 
@@ -8,6 +8,7 @@ static void store_reopening(struct coord_request *request, struct coord_store *s
     uint64_t first_serial = request->status.first_serial;
 
     coord_store_reopen_job(store, request->job, first_serial);
+    coord_store_set_spec(store, request->job, &request->message.reopen.spec);
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
     /* If it has been removed meanwhile, the live job must follow all the same. */
     request->status.first_serial = first_serial;
@@ -26,6 +27,19 @@ static void read_job(struct coord_request *request, struct coord_store *store)
     coord_store_get_spec(store, request->job, request->out);
 }
 
+static bool renew_spec(const struct coord_request *request, msg_JobSpec *out_spec)
+{
+    const msg_JobSpec *new = &request->message.reopen.spec;
+
+    if (!WIRE_DECODE(bytes_of(request->out), JobSpec, out_spec))
+        return false;
+    out_spec->programs = new->programs;
+    out_spec->bundles = new->bundles;
+    out_spec->has_needs = new->has_needs;
+    out_spec->needs = new->needs;
+    return true;
+}
+
 static void reopen(struct coord_request *request)
 {
     struct coord_peer *peer = request->peer;
@@ -38,7 +52,7 @@ static void reopen(struct coord_request *request)
                           request->job);
     else if (request->status.done == request->status.tasks)
         coord_peer_refuse(peer, msg_FAULT_REQUEST, "job %lu has no task left to run.", request->job);
-    if (!peer->link || peer->submission || !WIRE_DECODE(bytes_of(request->out), JobSpec, &spec) ||
+    if (!peer->link || peer->submission || !renew_spec(request, &spec) ||
         coord_submission_check(peer, &spec) <= 0)
         return;
 
@@ -49,12 +63,13 @@ static void reopen(struct coord_request *request)
     coord_job_add(pool, peer->who.user, &spec, &staging);
     coord_submission_resume(peer, request->status.tasks);
 
-    struct coord_request *next = coord_request_new(sizeof *next, pool, peer, NULL);
+    struct coord_request *next =
+        coord_request_new(sizeof *next, pool, peer, WIRE_MESSAGE(reopen, true, spec));
     next->status = staging;
     coord_request_submit(next, store_reopening, confirm);
 }
 
-int coord_reopening_start(struct coord_peer *peer)
+int coord_reopening_start(struct coord_peer *peer, const msg_Message *message)
 {
-    return peer->job && !peer->submission ? coord_request(peer, NULL, read_job, reopen) : -EBADMSG;
+    return peer->job && !peer->submission ? coord_request(peer, message, read_job, reopen) : -EBADMSG;
 }

@@ -83,11 +83,7 @@ static bool is_valid_spec(const msg_JobSpec *spec)
 
 static void store_job(struct coord_request *request, struct coord_store *store)
 {
-    struct bytes bundles = request->message.session.spec.bundles;
-
     coord_store_add_job(store, request->job, request->who.user, &request->message.session.spec);
-    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
-        coord_store_use_file(store, request->job, &bundle.blob);
     if (request->message.session.spec.waits)
         request->why =
             coord_store_set_earlier(store, request->job, request->who.user, &request->message.session.spec);

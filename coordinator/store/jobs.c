@@ -12,17 +12,26 @@ uint64_t coord_store_last_job(struct coord_store *store)
     return SQL_NUMBER(store->sql, "SELECT seq FROM sqlite_sequence WHERE name = 'job'");
 }
 
-void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
+void coord_store_set_spec(struct coord_store *store, uint64_t job, const msg_JobSpec *spec)
 {
     g_autoptr(GString) encoded = g_string_new(NULL);
+    struct bytes bundles = spec->bundles;
 
     wire_encode(encoded, &msg_JobSpec_msg, spec);
+    SQL_RUN(store->sql, "INSERT OR REPLACE INTO job_spec SELECT id, ? FROM job WHERE id = ? AND NOT removed",
+            SQL_BLOB(bytes_of(encoded)), SQL_INT(job));
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
+        coord_store_use_file(store, job, &bundle.blob);
+}
+
+void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
+{
     SQL_RUN(
         store->sql,
         "INSERT INTO job (id, user, state, keep_order, in_place, created_unix_s) VALUES (?, ?, ?, ?, ?, ?)",
         SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
         SQL_INT(spec->in_place), SQL_REAL(base_unix_s()));
-    SQL_RUN(store->sql, "INSERT INTO job_spec VALUES (?, ?)", SQL_INT(job), SQL_BLOB(bytes_of(encoded)));
+    coord_store_set_spec(store, job, spec);
 }
 
 void coord_store_settle_job(struct coord_store *store, uint64_t job)
@@ -127,7 +136,8 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
     out_status->failures = bytes_at(storage->str, failures_size);
     out_status->has_spec =
         WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
-    out_status->spec.environment.size = 0;
+    if (detail != COORD_ENVIRONMENT)
+        out_status->spec.environment.size = 0;
     out_status->spec.programs.size = out_status->spec.bundles.size = 0;
 }
 

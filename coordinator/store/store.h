@@ -111,8 +111,9 @@ uint64_t coord_store_find_job(struct coord_store *store, const struct coord_memb
 
 enum coord_detail {
     COORD_COUNTS,
-    COORD_COMMAND,  /* and the spec */
-    COORD_FAILURES, /* and the first failures */
+    COORD_COMMAND,     /* and the spec */
+    COORD_FAILURES,    /* and the first failures */
+    COORD_ENVIRONMENT, /* the spec with its environment, which is for the job's own user */
 };
 
 /* *out_status points into `storage`. */
@@ -130,6 +131,9 @@ bool coord_store_expire(struct coord_store *store, double retention_s);
 /* Cancels the job, hides it, and deletes a bounded part of it. True if there is more, which expiry sees to.
  */
 bool coord_store_remove_job(struct coord_store *store, uint64_t job);
+
+/* Also has the job use its bundles. */
+void coord_store_set_spec(struct coord_store *store, uint64_t job, const msg_JobSpec *spec);
 
 /* Appends its whole JobSpec. */
 void coord_store_get_spec(struct coord_store *store, uint64_t job, GString *out);

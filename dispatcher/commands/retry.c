@@ -1,4 +1,5 @@
-/* `fallow retry`: ships a job's inputs as they are now, and reopens it for the tasks that have not succeeded.
+/* `fallow retry`: ships a job's inputs and software as they are now, and reopens it for the tasks that have
+ * not succeeded.
  */
 #include <errno.h>
 #include <getopt.h>
@@ -9,13 +10,14 @@
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/pool/visit.h"
 #include "dispatcher/progress.h"
-#include "dispatcher/submit/submit.h"
+#include "dispatcher/submit/software.h"
 
 #define FRAMES_MAX_BYTES GIB
 
 struct retry {
     struct disp_visit *visit;
     char *folder;
+    struct disp_job job;
     GPtrArray *inputs; /* of its own --in */
     GArray *names;
     bool names_vary;
@@ -26,6 +28,10 @@ struct retry {
 static void ship_common(void *context)
 {
     struct retry *retry = context;
+    /* The job's own PATH and environments count, not those of this shell. */
+    g_auto(GStrv) environment = wire_list_to_strings(retry->job.spec.environment);
+
+    disp_software_add(&retry->job, environment, &retry->shipment);
     retry->names_vary = disp_names_ship_common(retry->names, &retry->shipment);
 }
 
@@ -33,8 +39,7 @@ static void ship_common(void *context)
 static void find_names(void *context, const msg_Row *first)
 {
     struct retry *retry = context;
-    const msg_JobSpec *spec = &retry->visit->status.spec;
-    g_auto(GStrv) words = wire_list_to_strings(spec->words), asked = wire_list_to_strings(spec->asked_inputs);
+    g_auto(GStrv) asked = wire_list_to_strings(retry->job.spec.asked_inputs);
     g_autoptr(GPtrArray) inputs = g_ptr_array_copy(retry->inputs, NULL, NULL);
     struct disp_sources sources = {.n_axes = 1};
 
@@ -42,8 +47,7 @@ static void find_names(void *context, const msg_Row *first)
         sources.axes[0].n_columns = ++sources.n_columns;
     for (char **input = asked; *input; input++)
         g_ptr_array_add(inputs, *input);
-    retry->names = disp_names_new(&(struct disp_job){*spec, words, retry->folder},
-                                  &(struct disp_request){.inputs = inputs}, &sources);
+    retry->names = disp_names_new(&retry->job, &(struct disp_request){.inputs = inputs}, &sources);
 }
 
 static void ship_row(void *context, const msg_Row *row)
@@ -72,6 +76,7 @@ static void list_inputs(struct retry *retry)
     if (retry->names_vary)
         disp_visit_rows(retry->visit, (msg_Rows){.end = status->tasks}, ship_row, retry);
     disp_shipment_flush(&retry->shipment);
+    disp_needs_add(&retry->job.spec, retry->job.words, &retry->shipment);
 }
 
 static void locate_input(void *context, struct wire_read *read, const msg_Want *want)
@@ -89,7 +94,7 @@ static void reopen(struct retry *retry)
 
     visit->locate = locate_input;
     visit->context = retry;
-    disp_visit_ask(visit, WIRE_MESSAGE(reopen, 0), msg_Message_reopen_tag);
+    disp_visit_ask(visit, WIRE_MESSAGE(reopen, true, retry->job.spec), msg_Message_reopen_tag);
     for (msg_Message message; wire_frame_next(&frames, frames.size, &message) > 0;) {
         wire_link_send(visit->client->link, &message);
         /* The answer to an empty question shows that the link has drained. */
@@ -105,6 +110,8 @@ static void run_again(struct retry *retry)
     const msg_JobStatus *status = &retry->visit->status;
     uint64_t count = status->tasks - status->done;
 
+    retry->job = (struct disp_job){status->spec, wire_list_to_strings(status->spec.words), retry->folder,
+                                   .environment = bytes_copy(status->spec.environment)};
     disp_progress_init(&retry->progress);
     disp_shipment_init(&retry->shipment, retry->folder, &status->spec);
     retry->shipment.frames = g_string_new(NULL);
@@ -158,7 +165,7 @@ const struct disp_command disp_retry = {
     "retry",
     "run a job's failed tasks again",
     "Usage: fallow retry JOB [--in PATH] [--detach] [--into DIR]\n"
-    "Run the tasks of an ended job that failed or never ran, with your scripts and files as they\n"
+    "Run the tasks of an ended job that failed or never ran, with your programs and files as they\n"
     "are now, and deliver them as `fallow wait` does. The job keeps its number, and tasks keep\n"
     "theirs and their seeds. JOB is a number, or \"last\".\n"
     "\n"

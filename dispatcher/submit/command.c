@@ -255,6 +255,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
             BASE_EXIT_USAGE,
             "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",
             WIRE_SPEC_MAX_BYTES / KIB);
+    job->spec.any_version = request->any_version;
     job->spec.priority = request->priority;
     job->spec.copying = request->copying;
     if (request->outputs)

@@ -85,7 +85,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request,
     disp_shipment_init(&feed->shipment, feed->job.folder, &feed->job.spec);
     feed->shipment.frames = feed->frames;
     if (!in_place) {
-        disp_software_add(&feed->job, request->any_version, &feed->shipment);
+        g_auto(GStrv) home = g_get_environ();
+        disp_software_add(&feed->job, home, &feed->shipment);
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
     }
     feed->job.spec.recipe = disp_resume_recipe(&feed->job, request);

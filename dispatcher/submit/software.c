@@ -20,6 +20,7 @@
 struct search {
     struct disp_job *job;
     char **environment; /* the job's */
+    char **home;        /* the one that it was submitted in */
     GPtrArray *words;   /* that stand as programs; it grows as they are followed */
     GPtrArray *systems; /* the words that mean a program of the system */
     GPtrArray *places;  /* the paths to ship; an environment's ends with a slash */
@@ -108,7 +109,7 @@ static void add_base_python(struct search *search, const char *prefix)
 
 static void add_active_environment(struct search *search, const char *variable)
 {
-    const char *value = g_getenv(variable);
+    const char *value = g_environ_getenv(search->home, variable);
     g_autofree char *prefix = value && value[0] == '/' ? g_canonicalize_filename(value, NULL) : NULL;
 
     if (prefix) {
@@ -143,14 +144,14 @@ static bool is_of_libc(const char *library)
 }
 
 /* As ldd does, but without starting a shell. */
-static char *ask_loader(const char *program)
+static char *ask_loader(const char *program, char **environment)
 {
     Dl_info loader;
     char *listing = NULL;
 
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the loader's address as a number */
     if (dladdr((void *)getauxval(AT_BASE), &loader))
-        g_spawn_sync(NULL, (char *[]){(char *)loader.dli_fname, "--list", (char *)program, NULL}, NULL,
+        g_spawn_sync(NULL, (char *[]){(char *)loader.dli_fname, "--list", (char *)program, NULL}, environment,
                      G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &listing, NULL, NULL, NULL);
     return listing ? listing : g_strdup("");
 }
@@ -158,7 +159,7 @@ static char *ask_loader(const char *program)
 /* The libraries that a program of the working folder has there are inputs, like the program itself. */
 static void add_libraries(struct search *search, const char *program, bool is_input)
 {
-    g_autofree char *listing = ask_loader(program);
+    g_autofree char *listing = ask_loader(program, search->home);
     g_auto(GStrv) lines = g_strsplit(listing, "\n", -1);
 
     for (char **line = lines; *line; line++) {
@@ -263,14 +264,6 @@ static void add_program(struct search *search, const char *word)
 
 /* ---- The spec */
 
-static void pass_variable(struct search *search, const char *name)
-{
-    g_autofree char *entry = g_strconcat(name, "=", g_getenv(name), NULL);
-
-    if (g_getenv(name) && !g_environ_getenv(search->environment, name))
-        wire_list_add(search->job->environment, bytes_of_text(entry));
-}
-
 static bool mentions_environment(const struct search *search, const char *value)
 {
     for (guint i = 0; i < search->places->len; i++) {
@@ -285,20 +278,23 @@ static bool mentions_environment(const struct search *search, const char *value)
 static void pass_variables(struct search *search)
 {
     static const char *const of_shell[] = {"_", "OLDPWD", "PWD", NULL};
-    g_auto(GStrv) names = g_listenv();
 
-    for (char **name = names; *name; name++)
-        if ((mentions_environment(search, g_getenv(*name)) && !g_strv_contains(of_shell, *name)) ||
-            (search->ships_library && strcmp(*name, "LD_LIBRARY_PATH") == 0))
-            pass_variable(search, *name);
+    for (char **entry = search->home; *entry; entry++) {
+        g_autofree char *name = g_strndup(*entry, strcspn(*entry, "="));
+        const char *value = g_environ_getenv(search->home, name);
+        if (value && !g_environ_getenv(search->environment, name) &&
+            ((mentions_environment(search, value) && !g_strv_contains(of_shell, name)) ||
+             (search->ships_library && strcmp(name, "LD_LIBRARY_PATH") == 0)))
+            wire_list_add(search->job->environment, bytes_of_text(*entry));
+    }
 }
 
-static void list_systems(const struct search *search, bool any_version)
+static void list_systems(const struct search *search)
 {
     for (guint i = 0; i < search->systems->len; i++) {
         const char *word = search->systems->pdata[i];
         g_autofree char *found = find_program(search, word), *real = realpath(found, NULL);
-        msg_Program program = {bytes_of_text(word), real && !any_version};
+        msg_Program program = {bytes_of_text(word), real && !search->job->spec.any_version};
         if (program.has_blob)
             program.blob = disp_stock_hash(real);
         WIRE_LIST_ADD(search->job->programs, Program, &program);
@@ -327,13 +323,13 @@ static int by_text(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipment *shipment)
+void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *shipment)
 {
     g_auto(GStrv) environment = wire_list_to_strings(job->spec.environment);
     g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) systems = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(g_free);
-    struct search search = {job, environment, words, systems, g_ptr_array_new()};
+    struct search search = {job, environment, home, words, systems, g_ptr_array_new()};
 
     disp_programs_list(job->spec.kind, job->words, programs);
     add_words(&search, programs, job->spec.kind == msg_TASK_SHELL);
@@ -344,7 +340,7 @@ void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipm
 
     job->programs = g_string_new(NULL);
     job->bundles = g_string_new(NULL);
-    list_systems(&search, any_version);
+    list_systems(&search);
     /* One that lies inside another is mounted after it. */
     g_ptr_array_sort(search.places, by_text);
     shipment->listings.round++;
@@ -355,7 +351,6 @@ void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipm
     job->spec.environment = bytes_of(job->environment);
     job->spec.programs = bytes_of(job->programs);
     job->spec.bundles = bytes_of(job->bundles);
-    job->spec.any_version = any_version;
     if (!wire_software_is_valid(&job->spec))
         base_die(
             BASE_EXIT_USAGE,

@@ -6,8 +6,9 @@
 /* ---- software.c */
 
 /* Adds to the job's spec the bundles to ship, the system's programs to match, and the variables that they
- * need; and tells the shipment. Call it before anything else is shipped. */
-void disp_software_add(struct disp_job *job, bool any_version, struct disp_shipment *shipment);
+ * need; and tells the shipment. `home` is the environment of its submitter. Call it before anything else is
+ * shipped. */
+void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *shipment);
 
 /* Whether a bundle holds this path, which is absolute or starts at the working folder. */
 bool disp_software_holds(const struct disp_shipment *shipment, const char *path);

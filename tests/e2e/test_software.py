@@ -130,3 +130,16 @@ def test_a_working_folder_inside_the_environment_is_refused(pool):
     activate_venv(ann, ann.work)
     assert "inside the environment" in ann.err("run", "python", ":::", "x", status=2)
     assert ann.json("jobs") == []
+
+
+def test_a_retry_ships_the_software_of_today_by_the_jobs_own_path(shared, folder):
+    plain = dict(shared.env)
+    module = activate_venv(shared, folder / "env")
+    put_first_in_path(shared, folder / "bin")
+    write_program(folder / "bin/step", "#!/bin/sh\nexit 1\n")
+    shared.call("run", "step", ":::", "x", status=1)
+
+    write_program(folder / "bin/helper", "#!/usr/bin/env python\nimport answer; print(answer.value)\n")
+    write_program(folder / "bin/step", "#!/bin/sh\nhelper\n")
+    module.write_text("value = 4343\n")
+    assert shared.out("retry", "last", env=plain) == "4343\n"
