@@ -72,6 +72,7 @@ struct agent_options {
     const char *hours_text; /* NULL for always */
     struct base_hours hours;
     char *folders[AGENT_MAX_FOLDERS + 1]; /* that guests may read; ends with NULL */
+    GString *folder_list;                 /* the same, as a list */
     msg_Ticket identity;                  /* with the credential; for an embedded agent, unused */
     const char *address;
     bool is_new; /* the coordinator has not accepted this credential yet */

@@ -28,7 +28,8 @@ static const char help[] =
     "                strict: never while a session is in use or the owner has anything running\n"
     "                eager: in every lull, whoever is there\n"
     "  --hours WHEN  work only then, as in \"mon-fri 19:00-07:00, sat-sun\"\n"
-    "  --folder DIR  let guests read this folder; may be repeated\n"
+    "  --folder DIR  a folder that the pool's users share, such as /data on NFS: guests can read it,\n"
+    "                and jobs do not send what lies in it; may be repeated\n"
     "  --keep-awake  hold off idle sleep while on mains power\n"
     "  --dedicated   the machine has no owner: never freeze\n"
     "  --version\n"
@@ -62,6 +63,10 @@ static void add_folder(struct agent_options *options, const char *path)
                  "and /proc.",
                  folder, AGENT_MAX_FOLDERS);
     options->folders[count] = folder;
+    wire_list_add(options->folder_list, bytes_of_text(folder));
+    if (!wire_folders_are_valid(bytes_of(options->folder_list)))
+        base_die(BASE_EXIT_USAGE, "the paths of --folder take more than %zu KiB.\nName folders above them.",
+                 WIRE_FOLDERS_MAX_BYTES / KIB);
 }
 
 /* The token outlives the working folder, and leaves the command line: any user can read that. */
@@ -169,6 +174,7 @@ int main(int argc, char **argv)
     int sockets[2];
 
     options->name = g_get_host_name();
+    options->folder_list = g_string_new(NULL);
     options->policy = &sc_yield_policies[SC_POLICY_GENTLE];
     options->cores = MIN(g_get_num_processors(), WIRE_MAX_CORES);
     parse_options(argc, argv, &arguments);

@@ -14,7 +14,7 @@ add_executable(fallow
   pool/client.c pool/desk.c pool/embedded.c pool/visit.c
   simulate/job.c simulate/pool.c simulate/report.c simulate/schedule.c
   submit/command.c submit/elf.c submit/feed.c submit/halt.c submit/libraries.c submit/listing.c submit/names.c
-  submit/needs.c submit/packer.c submit/params.c submit/programs.c submit/quote.c submit/range.c submit/resume.c submit/ship.c
-  submit/software.c submit/sources.c submit/stock.c submit/survey.c)
+  submit/needs.c submit/outside.c submit/packer.c submit/params.c submit/programs.c submit/quote.c submit/range.c
+  submit/resume.c submit/sharing.c submit/ship.c submit/software.c submit/sources.c submit/stock.c submit/survey.c)
 target_link_libraries(fallow PRIVATE base_table disp_deliver sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow)

@@ -63,31 +63,39 @@ static void print_tasks(const struct disp_quote *quote, const msg_Quote *message
         printf("           and %lu more\n", message->tasks - SHOWN_TASKS);
 }
 
-static void print_files(const struct disp_shipment *shipment)
+static void print_paths(GHashTable *table, GHashTable *except)
 {
-    g_autoptr(GList) paths = g_list_sort(g_hash_table_get_keys(shipment->files), (GCompareFunc)strcmp);
+    g_autoptr(GList) paths = g_list_sort(g_hash_table_get_keys(table), (GCompareFunc)strcmp);
 
     for (const GList *each = paths; each; each = each->next) {
         g_autofree char *path = base_text_printable(bytes_of_text(each->data));
-        printf("           %s\n", path);
+        if (!except || !g_hash_table_contains(except, each->data))
+            printf("           %s\n", path);
     }
-    if (shipment->n_sampled)
-        printf("crowded  in %u folder%s, tasks see only some of the files that stay at home\n",
-               shipment->n_sampled, base_plural(shipment->n_sampled));
 }
 
 static void print_shipment(const struct disp_feed *feed)
 {
-    uint64_t n_files = feed->shipment.n_files;
-    g_autofree char *size = base_text_size(feed->shipment.size_bytes);
+    const struct disp_shipment *shipment = &feed->shipment;
+    const msg_JobSpec *spec = &feed->job.spec;
+    g_autofree char *size = base_text_size(shipment->size_bytes);
 
-    if (n_files)
-        printf("ships    %lu file%s, %s, less what the pool has already\n", n_files, base_plural(n_files),
-               size);
+    if (shipment->n_files)
+        printf("ships    %lu file%s, %s, less what the pool has already\n", shipment->n_files,
+               base_plural(shipment->n_files), size);
     else
-        printf("ships    nothing: %s\n",
-               feed->job.spec.in_place ? "tasks run in place" : "the job names no file here");
-    print_files(&feed->shipment);
+        printf("ships    nothing%s\n", spec->in_place   ? ": tasks run in place"
+                                       : spec->has_site ? ""
+                                                        : ": the job names no file here");
+    print_paths(shipment->files, shipment->unsent);
+    print_paths(shipment->outside.blobs, NULL);
+    if (spec->has_site)
+        printf("where    %s%s\n", disp_site_text(&spec->site),
+               spec->site.folders.size ? "; what lies there is not sent" : "");
+    print_paths(shipment->unsent, NULL);
+    if (shipment->n_sampled)
+        printf("crowded  in %u folder%s, tasks see only some of the files that stay at home\n",
+               shipment->n_sampled, base_plural(shipment->n_sampled));
 }
 
 static void print_prospect(const msg_Plan *plan)

@@ -136,6 +136,8 @@ static void explain_under_way(GString *line, const msg_Plan *plan)
                            plan->wait == msg_WAIT_NOTHING && status->open && !status->held
                                ? "it needs more lines on the stdin of its `fallow run`, or their end"
                                : wait_of(plan).text);
+    if (disp_site_text(&plan->site))
+        g_string_append_printf(line, "; %s", disp_site_text(&plan->site));
 }
 
 char *disp_why_text(const msg_Plan *plan)

@@ -170,6 +170,8 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
         return;
     }
 
+    if (session->feed->job.spec.site.folders.size)
+        disp_screen_log("%s; what lies there is not sent.", disp_site_text(&session->feed->job.spec.site));
     disp_progress_shipped(&session->progress, shipment->n_files, shipment->size_bytes);
     session->feed = NULL;
     if (session->detach && !session->leave_status) {

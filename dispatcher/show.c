@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "dispatcher/screen.h"
 #include "wire/format/platform.h"
+#include "wire/format/software.h"
 
 #define MAX_COLUMNS 16
 #define SUMMARY_LETTERS 40
@@ -159,6 +160,14 @@ const char *disp_lack_text(const msg_Plan *plan)
     return g_intern_string(text);
 }
 
+const char *disp_site_text(const msg_Site *site)
+{
+    g_autofree char *needs = wire_site_text(site);
+    g_autofree char *text = needs ? g_strconcat("tasks run only on machines with ", needs, NULL) : NULL;
+
+    return g_intern_string(text);
+}
+
 const char *disp_obstacle(const msg_Plan *plan)
 {
     if (disp_restraint(&plan->status))
@@ -167,6 +176,10 @@ const char *disp_obstacle(const msg_Plan *plan)
         return NULL;
     if (disp_lack_text(plan))
         return disp_lack_text(plan);
+    if (plan->agents == 0 && plan->wait == msg_WAIT_MATCH && plan->has_site) {
+        g_autofree char *text = g_strconcat(DISP_NO_MATCH "; ", disp_site_text(&plan->site), NULL);
+        return g_intern_string(text);
+    }
     if (plan->agents == 0)
         return plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT;
     if (plan->wait == msg_WAIT_QUOTA)

@@ -33,6 +33,9 @@ char *disp_failure_text(const msg_Result *result);
 /* The software that no connected machine has, and what to do, as a constant phrase; or NULL. */
 const char *disp_lack_text(const msg_Plan *plan);
 
+/* "tasks run only on machines with the shared folder /data", as a constant phrase; or NULL. */
+const char *disp_site_text(const msg_Site *site);
+
 /* Why a job is not advancing, as a constant phrase, or NULL. */
 const char *disp_obstacle(const msg_Plan *plan);
 

@@ -70,9 +70,10 @@ static bool is_copy_of(const struct placed *placed, const msg_Input *input)
 static bool keep(struct cell_folder *folder, const char *path, const msg_Input *input)
 {
     struct placed *placed = g_hash_table_lookup(folder->placed, path);
-    bool is_file = input && input->has_blob;
+    mode_t kind = input ? input->mode & S_IFMT : S_IFDIR;
 
-    if (!placed || S_ISDIR(placed->status.st_mode) == is_file || (is_file && !is_copy_of(placed, input)))
+    if (!placed || (placed->status.st_mode & S_IFMT) != kind ||
+        (kind == S_IFREG && !is_copy_of(placed, input)))
         return false;
     placed->round = folder->round;
     return true;
@@ -196,6 +197,16 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
     return 0;
 }
 
+static int place_link(struct cell_folder *folder, const char *path, const msg_Input *input)
+{
+    g_autofree char *target = bytes_to_text(input->source);
+
+    if (symlinkat(target, folder->fd, path) < 0)
+        return -errno;
+    note(folder, path);
+    return 0;
+}
+
 static int place_input(struct cell_folder *folder, char *path, const msg_Input *input)
 {
     /* A file that changed at home while the job was read can be listed twice; the first one stands. */
@@ -210,8 +221,10 @@ static int place_input(struct cell_folder *folder, char *path, const msg_Input *
     }
 
     struct cell_standin *standin = cell_standin_find(&folder->standins, path);
-    if (standin && input->has_blob)
+    if (standin && (input->has_blob || S_ISLNK(input->mode)))
         cell_standin_withdraw(&folder->standins, standin);
+    if (S_ISLNK(input->mode))
+        return place_link(folder, path, input);
     return input->has_blob ? place_file(folder, path, input) : place_folder(folder, path, input->mode);
 }
 
@@ -222,6 +235,9 @@ static int for_each_input(struct cell_folder *folder, const struct bytes lists[2
     for (int i = 0; i < 2; i++) {
         struct bytes list = lists[i];
         for (msg_Input input; WIRE_LIST_NEXT(&list, Input, &input);) {
+            if (wire_input_is_outside(&input))
+                continue;
+
             g_autofree char *path = bytes_to_text(input.path);
             int error = base_path_is_beneath(input.path) ? visit(folder, path, &input) : -EINVAL;
             if (error < 0)
@@ -261,8 +277,10 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
 
 int cell_folder_make_empty(struct cell_folder *folder, const char *path)
 {
-    g_autofree char *copy = g_strdup(path);
-    int error = base_remove_tree(folder->fd, path);
+    g_autofree char *copy = g_strdup(path), *above = g_path_get_dirname(path);
+    /* An input on the way to it can be a link into a shared folder. */
+    AUTO_CLOSE int above_fd = base_open_beneath(folder->fd, above, O_PATH, 0);
+    int error = above_fd == -ELOOP ? -ELOOP : base_remove_tree(folder->fd, path);
 
     g_hash_table_remove(folder->placed, path);
     return error < 0 ? error : place_input(folder, copy, &(msg_Input){.mode = 0755});

@@ -111,8 +111,11 @@ static void note_absent(struct cell_standins *all, struct cell_standin *standin)
     standin->is_present = false;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the length of a path */
 void cell_standin_withdraw(struct cell_standins *all, struct cell_standin *standin)
 {
+    for (guint i = 0; standin->children && i < standin->children->len; i++)
+        cell_standin_withdraw(all, standin->children->pdata[i]);
     if (standin->is_present)
         base_remove_tree(all->fd, standin->path);
     note_absent(all, standin);
@@ -198,7 +201,7 @@ int cell_standins_arm(struct cell_standins *all, char **out_why)
     for (guint i = 0; i < all->stirred->len; i++) {
         struct cell_standin *folder = all->stirred->pdata[i];
         /* A listing moves this time on. */
-        if (folder->is_partial)
+        if (folder->is_partial && folder->is_present)
             utimensat(all->fd, folder->path, (struct timespec[]){{0}, {.tv_nsec = UTIME_OMIT}}, 0);
     }
     cell_standins_listen(all);
@@ -276,7 +279,7 @@ bool cell_standins_conclude(struct cell_standins *all)
     cell_standins_listen(all);
     for (guint i = 0; i < all->partial->len; i++) {
         struct cell_standin *folder = all->partial->pdata[i];
-        if (!all->is_surveyed && lstat(folder->path, &now) == 0 && now.st_atime) {
+        if (!all->is_surveyed && folder->is_present && lstat(folder->path, &now) == 0 && now.st_atime) {
             stir(all, folder);
             if (!folder->has_input)
                 miss(all, folder);

@@ -43,7 +43,7 @@ enum cell_change {
 void cell_standins_init(struct cell_standins *all, int folder_fd, struct bytes inputs, GString *out_inputs);
 struct cell_standin *cell_standin_find(const struct cell_standins *all, const char *path);
 
-/* Removes a file's stand-in until a cell_standins_make() finds its path free. */
+/* Removes a stand-in, with all that it holds, until a cell_standins_make() finds its path free. */
 void cell_standin_withdraw(struct cell_standins *all, struct cell_standin *standin);
 
 /* Makes those that are absent, unless their path is a key of `taken`. */

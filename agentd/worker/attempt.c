@@ -25,6 +25,7 @@ static void free_attempt(void *memory)
         agent_cell_close(attempt->cell);
     move_to(attempt, NULL);
     agent_need_fini(attempt->worker, &attempt->need);
+    g_clear_pointer(&attempt->bundles, agent_software_free);
     g_clear_pointer(&attempt->spool, agent_spool_free);
     g_clear_pointer(&attempt->saving, agent_saving_free);
     buffer_free(attempt->result);
@@ -66,6 +67,8 @@ int agent_attempt_check_inputs(struct agent_attempt *attempt)
     uint64_t job = attempt->job->brief.job;
     int of_software = agent_software_check(attempt->job->software);
 
+    if (of_software > 0)
+        of_software = agent_software_check(attempt->bundles);
     if (of_software <= 0)
         return of_software;
 
@@ -117,15 +120,35 @@ void agent_attempt_leave(struct agent_attempt *attempt)
     agent_saving_leave(attempt->saving);
 }
 
+/* A new string, if no machine is to blame for the error; or NULL. */
+static char *explain_own_miss(const struct agent_attempt *attempt, int error)
+{
+    const char *source = agent_need_source(&attempt->job->need);
+
+    if (!source)
+        source = agent_need_source(&attempt->need);
+    if (error == -ESTALE && source)
+        return g_strdup_printf("its input %s, in a shared folder, has changed or is not on that machine",
+                               source);
+    if (error == -EOPNOTSUPP && attempt->worker->options->trust != AGENT_SHARED)
+        return g_strdup("a personal agent cannot show it files from outside the working folder; `fallow "
+                        "retry` avoids those agents");
+    return NULL;
+}
+
 void agent_attempt_miss(struct agent_attempt *attempt, int error)
 {
     const uint8_t *hash = attempt->task.checkpoint.hash;
+    g_autofree char *why = explain_own_miss(attempt, error);
 
     /* Another attempt of the task may have replaced the checkpoint since this one was given out. */
     if (error == -ENODATA && attempt->task.has_checkpoint &&
         memcmp(attempt->job->missed_hash, hash, WIRE_HASH_BYTES) != 0) {
         memcpy(attempt->job->missed_hash, hash, WIRE_HASH_BYTES);
         agent_attempt_leave(attempt);
+    } else if (why) {
+        agent_attempt_finish(attempt,
+                             (msg_Result){.outcome = msg_OUTCOME_STOPPED, .detail = bytes_of_text(why)});
     } else {
         agent_attempt_fault(attempt, "an input file did not arrive: %s", wire_fetch_explain(error));
     }
@@ -145,6 +168,7 @@ void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
     result.detail.size = MIN(result.detail.size, WIRE_DETAIL_MAX_BYTES);
     wire_encode(attempt->result, &msg_Result_msg, &result);
     agent_need_fini(attempt->worker, &attempt->need);
+    g_clear_pointer(&attempt->bundles, agent_software_free);
     report_soon(attempt);
     agent_worker_pump(attempt->worker);
 }
@@ -201,7 +225,7 @@ int agent_job_take(struct agent_worker *worker, const msg_Message *brief)
         msg_Message copy;
         job->storage = wire_message_copy(brief, &copy);
         job->brief = copy.job_brief;
-        job->software = agent_software_new(worker, &job->brief);
+        job->software = agent_software_new(worker, &job->brief, NULL);
         agent_need_init(worker, &job->need, job->brief.user, job->brief.inputs);
         g_hash_table_insert(worker->jobs, GSIZE_TO_POINTER(job->brief.job), job);
     }
@@ -225,6 +249,7 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
 
     attempt->cores = wire_task_cores(&job->brief.spec, &attempt->task.traits);
     agent_need_init(worker, &attempt->need, job->brief.user, attempt->task.inputs);
+    attempt->bundles = agent_software_new(worker, &job->brief, &attempt->task);
     if (attempt->task.has_checkpoint)
         agent_need_add(worker, &attempt->need, job->brief.user, &attempt->task.checkpoint);
     /* Its files set out now, while earlier tasks run. */

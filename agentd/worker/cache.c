@@ -1,7 +1,9 @@
 /* Input files by user and hash, bounded by evicting the least recently used.
  *
  * Nothing here is synced, so a file from before this start is hashed again before its first use. So is
- * one that a launcher finds written to, and one that comes back into use long after its last check. */
+ * one that a launcher finds written to, and one that comes back into use long after its last check.
+ *
+ * A file comes from the coordinator, or is copied from a shared folder. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -9,6 +11,7 @@
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/paths.h"
 #include "wire/files/hash.h"
 
 #define CACHE_MAX_BYTES (20 * GIB)
@@ -43,7 +46,9 @@ struct chore {
     struct agent_cache *cache; /* for a removal, */
     uint64_t size_bytes;       /* of so much */
     char *path;
+    char *source; /* for a copy, which is then checked */
     bool intact;
+    int error;
 };
 
 static gboolean is_same(const void *a, const void *b)
@@ -61,7 +66,8 @@ static char *path_of(const struct file *file)
 static void start_chore(const struct file *about, struct chore chore)
 {
     chore.path = path_of(about);
-    wire_lane_submit(about->worker->disk, g_memdup2(&chore, sizeof chore));
+    wire_lane_submit(chore.source ? about->worker->unpacker : about->worker->disk,
+                     g_memdup2(&chore, sizeof chore));
 }
 
 /* ---- Eviction */
@@ -77,6 +83,7 @@ static void run_removal(struct wire_work *work)
 static void free_chore(struct wire_work *work)
 {
     g_free(((struct chore *)work)->path);
+    g_free(((struct chore *)work)->source);
     g_free(work);
 }
 
@@ -215,6 +222,49 @@ static void run_check(struct wire_work *work)
         unlink(chore->path);
 }
 
+/* A user chose the path, so it must not lead out of the folders that guests can read anyway. */
+static int open_source(const struct agent_options *options, const char *source)
+{
+    const char *folder = wire_folder_holding((const char *const *)options->folders, source);
+    AUTO_CLOSE int dir_fd = folder ? open(folder, O_PATH | O_CLOEXEC) : -1;
+
+    return dir_fd < 0 ? -ENOENT
+                      : base_open_beneath(dir_fd, base_path_within(folder, source), O_RDONLY | O_NONBLOCK, 0);
+}
+
+static int copy_source(const struct chore *chore)
+{
+    g_autofree char *folder = g_path_get_dirname(chore->path);
+    AUTO_CLOSE int from_fd = open_source(chore->file->worker->options, chore->source);
+    struct stat status;
+
+    if (from_fd < 0 || fstat(from_fd, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (uint64_t)status.st_size != chore->file->blob.size)
+        return -ESTALE;
+    mkdir(folder, 0711);
+    unlink(chore->path);
+
+    AUTO_CLOSE int to_fd = open(chore->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return to_fd < 0 ? -errno : base_copy(from_fd, to_fd);
+}
+
+static void run_copy(struct wire_work *work)
+{
+    struct chore *chore = (struct chore *)work;
+    int error = copy_source(chore);
+
+    run_check(work);
+    chore->error = chore->intact ? 0 : error < 0 ? error : -ESTALE;
+}
+
+static void on_copied(struct wire_work *work)
+{
+    const struct chore *chore = (struct chore *)work;
+
+    arrive(chore->file, chore->intact, chore->error);
+    free_chore(work);
+}
+
 /* A cell goes on sharing the content of a lent file, even once the cache has a good one. */
 static void close_borrowers(void *id, void *job, void *context)
 {
@@ -234,21 +284,28 @@ static void on_checked(struct wire_work *work)
     free_chore(work);
 }
 
-static void bring(struct file *file, uint64_t job)
+static const char *source_of(const struct agent_need *need, const struct file *file)
+{
+    return need->sources ? g_hash_table_lookup(need->sources, file) : NULL;
+}
+
+static void bring(struct file *file, const char *source, uint64_t job)
 {
     g_autofree char *path = path_of(file);
 
     file->job = job;
     if (file->state == UNCHECKED) {
         start_chore(file, (struct chore){{run_check, on_checked}, file});
-    } else if (make_room(&file->worker->cache, file->blob.size)) {
+    } else if (!make_room(&file->worker->cache, file->blob.size)) {
+        file->error = -ENOSPC;
+        return;
+    } else if (source) {
+        start_chore(file, (struct chore){{run_copy, on_copied}, file, .source = g_strdup(source)});
+    } else {
         agent_gauge_begin(&file->worker->cache.gauge, base_mono_ns(), file->blob.size);
         wire_fetch(file->worker->uplink.fetcher,
                    &(struct wire_fetch_order){job, file->blob, path, .done = on_fetched, .context = file,
                                               .mtime_unix_s = AGENT_CACHE_MTIME_UNIX_S});
-    } else {
-        file->error = -ENOSPC;
-        return;
     }
     file->state = COMING;
     file->n_pins++;
@@ -266,15 +323,23 @@ void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user, struct bytes inputs)
 {
     *need = (struct agent_need){0};
-    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
-        if (input.has_blob)
-            agent_need_add(worker, need, user, &input.blob);
+    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);) {
+        if (!input.has_blob)
+            continue;
+        agent_need_add(worker, need, user, &input.blob);
+        if (input.source.size && !need->sources)
+            need->sources = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+        if (input.source.size)
+            g_hash_table_insert(need->sources, need->files->pdata[need->files->len - 1],
+                                bytes_to_text(input.source));
+    }
     evict(&worker->cache);
 }
 
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need)
 {
     g_clear_pointer(&need->files, g_ptr_array_unref);
+    g_clear_pointer(&need->sources, g_hash_table_unref);
     evict(&worker->cache);
 }
 
@@ -286,7 +351,7 @@ void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64
     for (guint i = need->n_present; i < need->files->len; i++) {
         struct file *file = need->files->pdata[i];
         if (file->state == UNCHECKED || (file->state == ABSENT && !file->error))
-            bring(file, job);
+            bring(file, source_of(need, file), job);
     }
 }
 
@@ -310,6 +375,13 @@ int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint6
     file->error = 0;
     worker->cache.generation += error != 0;
     return error;
+}
+
+const char *agent_need_source(const struct agent_need *need)
+{
+    return need->sources && need->n_present < need->files->len
+               ? source_of(need, need->files->pdata[need->n_present])
+               : NULL;
 }
 
 static void doubt(const struct agent_need *need)

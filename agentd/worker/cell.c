@@ -28,6 +28,7 @@ struct agent_cell {
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy, frozen;
+    bool is_single; /* it shows one task's own bundles */
     int64_t idle_mono_ns;
     GString *end;          /* an encoded TaskEnd that waits for the spool */
     size_t backlog_bytes;  /* of that spool */
@@ -66,7 +67,8 @@ static float resumed_s_of(const struct agent_attempt *attempt)
 static void add_lent(GString *hashes, struct bytes inputs)
 {
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
-        if (input.blob.size >= AGENT_LEND_MIN_BYTES && hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
+        if (input.blob.size >= AGENT_LEND_MIN_BYTES && !wire_input_is_outside(&input) &&
+            hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
             bytes_append(hashes, bytes_at(input.blob.hash, WIRE_HASH_BYTES));
 }
 
@@ -82,7 +84,7 @@ static GString *lent_for(const struct agent_attempt *attempt)
 
 static bool fits(const struct agent_cell *cell, const struct agent_attempt *attempt)
 {
-    if (cell->job != attempt->job || cell->cores != attempt->cores)
+    if (cell->job != attempt->job || cell->cores != attempt->cores || cell->is_single || attempt->bundles)
         return false;
 
     g_autoptr(GString) lent = lent_for(attempt);
@@ -348,7 +350,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     else
         agent_attempt_finish(attempt, result);
     shorten_batch(cell, cell->batch.length);
-    if (end->spent || !cell->link || cell->grace_mono_ns)
+    if (end->spent || cell->is_single || !cell->link || cell->grace_mono_ns)
         agent_cell_close(cell);
 }
 
@@ -462,7 +464,7 @@ static void on_ended(void *context, int error)
 
 /* ---- Starting */
 
-static int send_order(const struct agent_cell *cell, int launcher_fd)
+static int send_order(const struct agent_cell *cell, const struct agent_attempt *attempt, int launcher_fd)
 {
     const msg_JobBrief *brief = &cell->job->brief;
     struct agent_cell_order order = {cell->number, brief->user, cell->cores, cell->limits};
@@ -485,7 +487,8 @@ static int send_order(const struct agent_cell *cell, int launcher_fd)
         add_lent(lent, brief->inputs);
     order.n_lent = (uint32_t)(lent->len / WIRE_HASH_BYTES);
     memcpy(order.lent, lent->str, lent->len);
-    agent_software_order(cell->job->software, &order);
+    if (agent_software_order(attempt, &order) < 0)
+        return -E2BIG;
     if (brief->spec.folder.size)
         memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
     memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);
@@ -507,12 +510,17 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
 
     AUTO_CLOSE int launcher_fd = sockets[1];
     struct agent_cell *cell = g_new(struct agent_cell, 1);
-    *cell = (struct agent_cell){worker,         attempt->job, ++worker->last_cell,
-                                attempt->cores, limits,       .lent = lent_for(attempt)};
+    *cell = (struct agent_cell){worker,
+                                attempt->job,
+                                ++worker->last_cell,
+                                attempt->cores,
+                                limits,
+                                .lent = lent_for(attempt),
+                                .is_single = attempt->bundles != NULL};
     cell->link = wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell);
     g_ptr_array_add(worker->cells, cell);
 
-    int error = send_order(cell, launcher_fd);
+    int error = send_order(cell, attempt, launcher_fd);
     if (error < 0) {
         agent_cell_close(cell);
         return base_fail(out_why, error, "cannot order a cell: %s", g_strerror(-error));

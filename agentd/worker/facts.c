@@ -15,6 +15,7 @@ msg_Facts agent_facts_measure(const struct agent_options *options)
         .index = 1, /* until the speed is known */
         .has_platform = true,
         .platform = wire_platform_here(),
+        .folders = bytes_of(options->folder_list),
     };
     struct utsname system;
 

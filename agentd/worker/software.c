@@ -1,5 +1,6 @@
 /* Readies a job's software: first sees that this machine has the programs that the job expects, and only then
  * fetches and unpacks its bundles. An unpacked bundle lies beside its file in the cache, and leaves with it.
+ * Inputs from outside the working folder are bundles too, of the job or of one task.
  *
  * Where nothing can be mounted, on a personal agent or in a folder that the admin lists, a like copy has to
  * be at the bundle's path already. */
@@ -18,11 +19,18 @@
 
 #define MAX_KNOWN_PROGRAMS 4096
 
+struct mount {
+    char *path;
+    msg_Blob blob;
+    bool is_input;
+};
+
 struct agent_software {
     struct wire_work work;
     struct agent_worker *worker;
     GString *storage;
     msg_JobBrief brief; /* its own copy, since a lane may outlast the job */
+    GArray *mounts;
     struct agent_need need;
     enum {
         UNMATCHED,
@@ -39,14 +47,14 @@ struct known_program {
     msg_Blob blob;
 };
 
-static bool is_mounted(const struct agent_options *options, const msg_Bundle *bundle)
+static bool is_mounted(const struct agent_options *options, const msg_JobSpec *spec, struct bytes place)
 {
-    g_autofree char *path = bytes_to_text(bundle->path);
+    g_autofree char *path = bytes_to_text(place), *work = bytes_to_text(spec->folder);
+    const char *listed = wire_folder_holding((const char *const *)options->folders, path);
 
-    for (char *const *folder = options->folders; *folder; folder++)
-        if (base_path_within(*folder, path))
-            return false;
-    return options->trust == AGENT_SHARED;
+    /* A working folder hides what a listed one has there. */
+    return options->trust == AGENT_SHARED &&
+           (!listed || (base_path_within(work, path) && !base_path_within(work, listed)));
 }
 
 /* ---- Matching, on the hasher */
@@ -59,7 +67,7 @@ static bool has_content(const char *path, const msg_Blob *blob)
 
     if (!known)
         known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-    if (!real || wire_bundle_stamp(real, &now.stamps, &why) < 0)
+    if (!real || wire_bundle_stamp(real, NULL, &now.stamps, &why) < 0)
         return false;
 
     const struct known_program *before = g_hash_table_lookup(known, real);
@@ -97,7 +105,7 @@ static bool has_copy(const struct agent_software *software, const msg_Bundle *bu
 
     if (software->brief.spec.any_version)
         return access(top, F_OK) == 0;
-    return wire_bundle_stamp(top, &stamps, &why) == 0 &&
+    return wire_bundle_stamp(top, NULL, &stamps, &why) == 0 &&
            wire_hash_table_equal(stamps.likeness, bundle->likeness);
 }
 
@@ -110,7 +118,8 @@ static uint32_t find_lacked(const struct agent_software *software)
         if (!has_program(software, &program))
             return number;
     for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle); number++)
-        if (!is_mounted(software->worker->options, &bundle) && !has_copy(software, &bundle))
+        if (!is_mounted(software->worker->options, &software->brief.spec, bundle.path) &&
+            !has_copy(software, &bundle))
             return number;
     return 0;
 }
@@ -147,11 +156,10 @@ static int unpack(uint32_t user, const msg_Blob *blob)
 static void run_unpack(struct wire_work *work)
 {
     struct agent_software *software = (struct agent_software *)work;
-    struct bytes bundles = software->brief.spec.bundles;
 
-    for (msg_Bundle bundle; !software->error && WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
-        if (is_mounted(software->worker->options, &bundle))
-            software->error = unpack(software->brief.user, &bundle.blob);
+    for (guint i = 0; !software->error && i < software->mounts->len; i++)
+        software->error =
+            unpack(software->brief.user, &g_array_index(software->mounts, struct mount, i).blob);
 }
 
 /* ---- On the loop */
@@ -163,6 +171,7 @@ void agent_software_free(struct agent_software *software)
         return;
     agent_need_fini(software->worker, &software->need);
     buffer_free(software->storage);
+    g_array_unref(software->mounts);
     g_free(software);
 }
 
@@ -179,11 +188,9 @@ static void hand_back(const struct agent_software *software)
 
 static void take_match(struct agent_software *software)
 {
-    struct bytes bundles = software->brief.spec.bundles;
-
-    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
-        if (is_mounted(software->worker->options, &bundle))
-            agent_need_add(software->worker, &software->need, software->brief.user, &bundle.blob);
+    for (guint i = 0; i < software->mounts->len; i++)
+        agent_need_add(software->worker, &software->need, software->brief.user,
+                       &g_array_index(software->mounts, struct mount, i).blob);
     software->stage = software->need.files ? MATCHED : UNPACKED;
 }
 
@@ -204,18 +211,46 @@ static void on_done(struct wire_work *work)
         software->stage = UNPACKED;
 }
 
-struct agent_software *agent_software_new(struct agent_worker *worker, const msg_JobBrief *brief)
+static void clear_mount(void *mount)
 {
-    msg_Message copy;
+    g_free(((struct mount *)mount)->path);
+}
 
-    if (!brief->spec.programs.size && !brief->spec.bundles.size)
+static GArray *list_mounts(const struct agent_options *options, const msg_JobSpec *spec, struct bytes bundles,
+                           struct bytes inputs)
+{
+    GArray *mounts = g_array_new(FALSE, FALSE, sizeof(struct mount));
+
+    g_array_set_clear_func(mounts, clear_mount);
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
+        if (is_mounted(options, spec, bundle.path))
+            g_array_append_vals(mounts, &(struct mount){bytes_to_text(bundle.path), bundle.blob}, 1);
+    for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
+        if (wire_input_is_outside(&input) &&
+            (options->trust != AGENT_SHARED || is_mounted(options, spec, input.path)))
+            g_array_append_vals(mounts, &(struct mount){bytes_to_text(input.path), input.blob, true}, 1);
+    return mounts;
+}
+
+struct agent_software *agent_software_new(struct agent_worker *worker, const msg_JobBrief *brief,
+                                          const msg_Task *task)
+{
+    if (task && !task->inputs.size)
+        return NULL;
+
+    const msg_JobSpec *spec = task ? &(msg_JobSpec){0} : &brief->spec;
+    g_autoptr(GArray) mounts =
+        list_mounts(worker->options, &brief->spec, spec->bundles, task ? task->inputs : brief->inputs);
+    if (!spec->programs.size && !spec->bundles.size && !mounts->len)
         return NULL;
 
     struct agent_software *software = g_new0(struct agent_software, 1);
+    msg_Message copy;
     software->worker = worker;
     software->storage =
-        wire_message_copy(WIRE_MESSAGE(job_brief, brief->job, brief->user, true, brief->spec), &copy);
+        wire_message_copy(WIRE_MESSAGE(job_brief, brief->job, brief->user, true, *spec), &copy);
     software->brief = copy.job_brief;
+    software->mounts = g_steal_pointer(&mounts);
     return software;
 }
 
@@ -225,6 +260,8 @@ int agent_software_check(struct agent_software *software)
         return 1;
     if (software->is_on_lane)
         return 0;
+    if (software->mounts->len && software->worker->options->trust != AGENT_SHARED)
+        return -EOPNOTSUPP;
 
     struct agent_worker *worker = software->worker;
     int ready =
@@ -238,18 +275,37 @@ int agent_software_check(struct agent_software *software)
     return 0;
 }
 
-void agent_software_order(const struct agent_software *software, struct agent_cell_order *order)
+/* An input holds all that lies in it, and of equal ones the first stands. */
+static bool is_covered(const struct mount *mounts, guint count, guint index)
 {
-    if (!software)
-        return;
-
-    struct bytes bundles = software->brief.spec.bundles;
-    char *path = order->bundle_paths;
-
-    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);) {
-        if (!is_mounted(software->worker->options, &bundle))
-            continue;
-        memcpy(order->bundles[order->n_bundles++], bundle.blob.hash, WIRE_HASH_BYTES);
-        path = (char *)mempcpy(path, bundle.path.data, bundle.path.size) + 1;
+    for (guint i = 0; i < count; i++) {
+        const char *rest = mounts[i].is_input ? base_path_within(mounts[i].path, mounts[index].path) : NULL;
+        if (rest && (*rest || i < index || !mounts[index].is_input))
+            return true;
     }
+    return false;
+}
+
+int agent_software_order(const struct agent_attempt *attempt, struct agent_cell_order *order)
+{
+    const struct agent_software *parts[] = {attempt->job->software, attempt->bundles};
+    g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(struct mount));
+    size_t used = 0;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        if (parts[i])
+            g_array_append_vals(all, parts[i]->mounts->data, parts[i]->mounts->len);
+    if (all->len > WIRE_MAX_BUNDLES)
+        return -E2BIG;
+
+    const struct mount *mounts = (const struct mount *)all->data;
+    for (guint i = 0; i < all->len; i++) {
+        if (is_covered(mounts, all->len, i))
+            continue;
+        memcpy(order->bundles[order->n_bundles++], mounts[i].blob.hash, WIRE_HASH_BYTES);
+        used += g_strlcpy(order->bundle_paths + used, mounts[i].path, sizeof order->bundle_paths - used) + 1;
+        if (used > sizeof order->bundle_paths)
+            return -E2BIG;
+    }
+    return 0;
 }

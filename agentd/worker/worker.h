@@ -19,6 +19,7 @@ struct agent_spool;
 /* The cached files that a job or a task needs, pinned against eviction. */
 struct agent_need {
     GPtrArray *files;
+    GHashTable *sources; /* by file: the paths of those that lie in shared folders; or NULL */
     guint n_present;     /* the first so many have arrived */
     uint64_t generation; /* of the cache, when the others were last asked for */
 };
@@ -52,12 +53,13 @@ struct agent_attempt {
     int64_t arrived_mono_ns;
     uint32_t cores;
     struct agent_need need;
-    struct agent_cell *cell;     /* while running */
-    struct agent_spool *spool;   /* if its output is large */
-    struct agent_saving *saving; /* while running or leaving, if its job has checkpoints */
-    GString *result;             /* encoded, once finished */
-    GString *tail;               /* the latest Tail of its launcher, encoded, or NULL */
-    msg_Task task;               /* points into `encoded` */
+    struct agent_software *bundles; /* of its own inputs from outside the working folder, or NULL */
+    struct agent_cell *cell;        /* while running */
+    struct agent_spool *spool;      /* if its output is large */
+    struct agent_saving *saving;    /* while running or leaving, if its job has checkpoints */
+    GString *result;                /* encoded, once finished */
+    GString *tail;                  /* the latest Tail of its launcher, encoded, or NULL */
+    msg_Task task;                  /* points into `encoded` */
     uint8_t encoded[];
 };
 
@@ -303,17 +305,23 @@ void agent_need_ask(struct agent_worker *worker, struct agent_need *need, uint64
 /* 1 if all its files are here; 0 if some are on their way, which this sees to; or why one cannot come. */
 int agent_need_check(struct agent_worker *worker, struct agent_need *need, uint64_t job);
 
+/* Where in a shared folder the file that has failed to come should be, or NULL. */
+const char *agent_need_source(const struct agent_need *need);
+
 /* ---- software.c */
 
-/* NULL, which all but agent_software_free() take, if the job needs none. Its spec must be valid. */
-struct agent_software *agent_software_new(struct agent_worker *worker, const msg_JobBrief *brief);
+/* For a job, or with `task` for that alone. NULL, which all but agent_software_free() take, if it needs none.
+ * The job's spec must be valid. */
+struct agent_software *agent_software_new(struct agent_worker *worker, const msg_JobBrief *brief,
+                                          const msg_Task *task);
 void agent_software_free(struct agent_software *software);
 
-/* As agent_need_check(). If this machine lacks a program, the job's waiting attempts are handed back. */
+/* As agent_need_check(). If this machine lacks a program, the job's waiting attempts are handed back.
+ * -EOPNOTSUPP for inputs that need a sandbox, on an agent that has none. */
 int agent_software_check(struct agent_software *software);
 
-/* Adds the bundles to an order that has none. */
-void agent_software_order(const struct agent_software *software, struct agent_cell_order *order);
+/* Adds the bundles of the attempt and its job to an order that has none. -E2BIG if they do not fit. */
+int agent_software_order(const struct agent_attempt *attempt, struct agent_cell_order *order);
 
 /* ---- spool.c */
 

@@ -6,6 +6,7 @@
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
 #include "sched-core/forecast/history.h"
+#include "wire/format/software.h"
 
 /* How long an agent that has lost its connection keeps its attempts. */
 #define LEASE_MS 5000
@@ -206,6 +207,13 @@ static void adopt_attempts(struct coord_agent *agent, struct bytes attempts, str
         coord_task_lose(forgotten->pdata[i], agent);
 }
 
+static void take_facts(struct coord_agent *agent, const msg_Facts *facts)
+{
+    coord_match_note(agent->pool, &agent->who, facts);
+    agent->facts = *facts;
+    agent->facts.folders = (struct bytes){0};
+}
+
 static void on_registered(struct coord_request *request)
 {
     const msg_Registration *registration = &request->message.registration;
@@ -226,12 +234,12 @@ static void on_registered(struct coord_request *request)
     wire_timer_stop(&agent->lease);
     wire_timer_stop(&agent->memory);
     agent->peer = peer;
-    agent->facts = registration->facts;
-    coord_match_note(agent->pool, &agent->who, &agent->facts);
+    take_facts(agent, &registration->facts);
     agent->outlook = registration->outlook;
     peer->agent = agent;
     /* It gets work only after the answer to its Registration. */
     coord_plan_agent(agent, false);
+    coord_bars_review(agent);
     coord_blame_return(agent, registration->crashed);
     adopt_attempts(agent, registration->attempts, bytes_of(request->out));
     agent->parting = COORD_SILENTLY;
@@ -245,7 +253,8 @@ static void on_registered(struct coord_request *request)
 
 static bool are_sound(const msg_Facts *facts)
 {
-    return facts->cores >= 1 && facts->cores <= WIRE_MAX_CORES && facts->index > 0 && facts->index < 1000;
+    return facts->cores >= 1 && facts->cores <= WIRE_MAX_CORES && facts->index > 0 && facts->index < 1000 &&
+           wire_folders_are_valid(facts->folders);
 }
 
 static int handle_registration(struct coord_peer *peer, const msg_Message *message)
@@ -275,8 +284,7 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
     coord_plan_forecast(agent, forecast);
     if (forecast->facts.index == agent->facts.index && forecast->facts.disk_bytes == agent->facts.disk_bytes)
         return 0;
-    agent->facts = forecast->facts;
-    coord_match_note(agent->pool, &agent->who, &agent->facts);
+    take_facts(agent, &forecast->facts);
     coord_plan_agent(agent, true);
     return coord_request(agent->peer, message, store_facts, NULL);
 }

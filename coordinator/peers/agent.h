@@ -25,7 +25,7 @@ struct coord_agent {
     struct coord_member who;
     uint32_t slot;
     struct coord_peer *peer; /* NULL while it is away */
-    msg_Facts facts;
+    msg_Facts facts;         /* without its folders, which peers/match.c keeps */
     msg_Outlook outlook;
     float free_day;      /* the share of its cores that it expects to lend over the next 24 hours */
     GHashTable *cargo;   /* keys of large files that it has been sent for */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "sched-core/memory.h"
 #include "wire/format/platform.h"
+#include "wire/format/software.h"
 
 enum resource {
     CORES,
@@ -18,7 +19,14 @@ struct machine {
     uint32_t user; /* whose jobs alone it takes, or 0 */
     msg_Shape most;
     msg_Platform platform;
+    char **folders;
 };
+
+static void free_machine(void *machine)
+{
+    g_strfreev(((struct machine *)machine)->folders);
+    g_free(machine);
+}
 
 msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *facts)
 {
@@ -28,7 +36,8 @@ msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *fa
 
 void coord_match_note(struct coord_pool *pool, const struct coord_member *agent, const msg_Facts *facts)
 {
-    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->platform};
+    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->platform,
+                              wire_list_to_strings(facts->folders)};
 
     g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
 }
@@ -40,7 +49,7 @@ static void recall(void *pool, const struct coord_member *agent, const msg_Facts
 
 void coord_match_init(struct coord_pool *pool)
 {
-    pool->machines = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    pool->machines = g_hash_table_new_full(NULL, NULL, NULL, free_machine);
     coord_store_visit_agents(&pool->store, recall, pool);
 }
 
@@ -72,7 +81,61 @@ static GArray *machines_of(const struct coord_pool *pool, uint32_t user)
     return machines;
 }
 
+static bool has_site(const struct machine *machine, const msg_Site *site)
+{
+    struct bytes folders = site->folders;
+
+    for (struct bytes each; wire_list_next(&folders, &each);) {
+        g_autofree char *folder = bytes_to_text(each);
+        if (!machine->folders || !wire_folder_holding((const char *const *)machine->folders, folder))
+            return false;
+    }
+    return !site->sandbox || !machine->user;
+}
+
+bool coord_match_has_site(const struct coord_pool *pool, uint32_t agent_id, const msg_Site *site)
+{
+    const struct machine *machine = g_hash_table_lookup(pool->machines, GUINT_TO_POINTER(agent_id));
+    return machine && has_site(machine, site);
+}
+
+void coord_match_list_folders(const struct coord_pool *pool, uint32_t user, GString *out_list)
+{
+    g_autoptr(GArray) machines = machines_of(pool, user);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = 0; i < machines->len; i++)
+        for (char **folder = g_array_index(machines, struct machine, i).folders; folder && *folder; folder++)
+            if (g_hash_table_add(seen, *folder))
+                wire_list_add(out_list, bytes_of_text(*folder));
+}
+
 /* ---- Each need in turn drops the machines that lack it, and is to blame if it drops the last. */
+
+static char *sift_site(GArray *machines, const msg_Site *site, GString *met)
+{
+    g_autofree char *text = wire_site_text(site);
+    guint before = machines->len;
+    bool has_sandbox = false;
+
+    for (guint i = before; i-- > 0;) {
+        has_sandbox |= !g_array_index(machines, struct machine, i).user;
+        if (!has_site(&g_array_index(machines, struct machine, i), site))
+            g_array_remove_index_fast(machines, i);
+    }
+    if (machines->len < before)
+        g_string_append_printf(met, " with %s", text);
+    if (machines->len)
+        return NULL;
+    if (site->sandbox && !has_sandbox)
+        return g_strdup(
+            "the job needs files from outside the working folder, and your machines are all personal agents, "
+            "which have no sandbox to show those in.\n"
+            "Link to them from the working folder and name the link; or, if the machines have them, list "
+            "their folder with `fallow-agentd --folder` and name them by their full path.");
+    return g_strdup_printf(
+        "no one machine has %s, as the job needs.\nCopy some of its files into the working folder.", text);
+}
 
 static int count_lacks(msg_Platform has, msg_Platform needs)
 {
@@ -105,7 +168,7 @@ static char *sift_platform(GArray *machines, msg_Platform needs, GString *met)
     g_autofree char *all = wire_platform_lack((msg_Platform){0}, needs);
     g_autofree char *lack = wire_platform_lack(nearest, needs);
     g_autofree char *libc = wire_platform_lack((msg_Platform){0}, (msg_Platform){.libc = nearest.libc});
-    g_string_append_printf(met, " with %s", all);
+    g_string_append_printf(met, " %s %s", met->len ? "and" : "with", all);
     if (machines->len)
         return NULL;
     return g_strdup_printf(
@@ -158,7 +221,9 @@ char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const ms
     if (machines->len == 0)
         return NULL;
 
-    char *refusal = sift_platform(machines, spec->needs, met);
+    char *refusal = sift_site(machines, &spec->site, met);
+    if (!refusal)
+        refusal = sift_platform(machines, spec->needs, met);
     for (enum resource resource = CORES; !refusal && resource < N_RESOURCES; resource++)
         refusal = sift_resource(machines, &spec->shape, resource, met);
     return refusal;

@@ -1,5 +1,6 @@
 /* Questions that need no session: the pool's offer, jobs, a job's status; and cancelling. */
 #include "coordinator/peers/agent.h"
+#include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 
@@ -74,6 +75,15 @@ static void send_chart(struct coord_request *request)
     coord_job_send_chart(request->peer, &request->status);
 }
 
+static int send_site(struct coord_peer *peer)
+{
+    g_autoptr(GString) folders = g_string_new(NULL);
+
+    coord_match_list_folders(peer->pool, peer->who.user, folders);
+    coord_peer_send(peer, WIRE_MESSAGE(site, bytes_of(folders)));
+    return 0;
+}
+
 int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
 {
     switch (message->query.kind) {
@@ -95,6 +105,8 @@ int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
         return coord_request(peer, message, get_status, send_chart);
     case msg_QUERY_SHARES:
         return coord_share_answer(peer, message);
+    case msg_QUERY_SITE:
+        return send_site(peer);
     default:
         return -EBADMSG;
     }

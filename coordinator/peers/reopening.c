@@ -37,6 +37,8 @@ static bool renew_spec(const struct coord_request *request, msg_JobSpec *out_spe
     out_spec->bundles = new->bundles;
     out_spec->has_needs = new->has_needs;
     out_spec->needs = new->needs;
+    out_spec->has_site = new->has_site;
+    out_spec->site = new->site;
     return true;
 }
 

@@ -68,7 +68,7 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         return false;
     if (!is_list_of_text(spec->columns) || spec->columns.size > WIRE_SPEC_MAX_BYTES)
         return false;
-    if (!wire_software_is_valid(spec))
+    if (!wire_software_is_valid(spec) || !wire_folders_are_valid(spec->site.folders))
         return false;
     if (!is_list_of_text(spec->outputs) || spec->outputs.size > WIRE_OUTPUTS_MAX_BYTES)
         return false;
@@ -283,17 +283,27 @@ static bool is_in_pack(const msg_Input *input)
            (uint64_t)input->slice.offset + input->slice.size <= input->blob.size;
 }
 
+static bool is_valid_input(const msg_Input *input)
+{
+    if (input->blob.size > INT64_MAX || input->home_size > INT64_MAX || input->source.size >= PATH_MAX ||
+        (input->has_slice && !is_in_pack(input)))
+        return false;
+    if (input->stays_home && (input->has_blob || input->axis != WIRE_AXIS_JOB))
+        return false;
+    if (wire_input_is_outside(input))
+        return input->has_blob && wire_bundle_path_is_valid(input->path);
+    return base_path_is_beneath(input->path) &&
+           (input->has_blob
+                ? S_ISREG(input->mode)
+                : S_ISDIR(input->mode) || input->stays_home || (S_ISLNK(input->mode) && input->source.size));
+}
+
 static int add_inputs(struct coord_peer *peer, const msg_Message *message)
 {
     struct bytes items = message->inputs.items;
 
     for (msg_Input input; WIRE_LIST_NEXT(&items, Input, &input);)
-        if (!base_path_is_beneath(input.path) ||
-            !(input.has_blob ? S_ISREG(input.mode) : S_ISDIR(input.mode) || input.stays_home) ||
-            input.blob.size > INT64_MAX || (input.has_slice && !is_in_pack(&input)) ||
-            input.home_size > INT64_MAX ||
-            (input.stays_home && (input.has_blob || input.axis != WIRE_AXIS_JOB)) ||
-            (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
+        if (!is_valid_input(&input) || (input.axis == WIRE_AXIS_JOB && peer->submission->has_grown))
             return -EBADMSG;
     if (items.size)
         return -EBADMSG;

@@ -1,17 +1,56 @@
-/* The agents that lack a job's software. They say so as they hand a task back, and are then barred from the
- * job for a while: someone may yet install it. */
+/* The agents that are barred from a job. Those without its shared folders, or the sandbox that it needs, are
+ * known by their facts. Those that lack its software say so as they hand a task back, and are barred only for
+ * a while: someone may yet install it. */
 #include "coordinator/peers/agent.h"
+#include "coordinator/peers/match.h"
 #include "coordinator/queue/queue.h"
 
 #define BAR_MS 60000
 
+static void set_bar(struct coord_job *job, uint32_t slot, bool is_barred)
+{
+    if (!job->bars.agents)
+        job->bars.agents = g_malloc0(COORD_MAX_AGENTS / CHAR_BIT);
+    job->bars.agents[slot / CHAR_BIT] &= ~(1U << slot % CHAR_BIT);
+    job->bars.agents[slot / CHAR_BIT] |= (unsigned)is_barred << slot % CHAR_BIT;
+}
+
+static void judge_site(struct coord_job *job, const struct coord_agent *agent)
+{
+    set_bar(job, agent->slot, !coord_match_has_site(job->pool, agent->who.id, &job->spec.site));
+}
+
 static void lift(void *context)
 {
     struct coord_job *job = context;
-    uint8_t *agents = g_steal_pointer(&job->bars.agents);
+    uint8_t *earlier = job->bars.agents;
 
+    coord_bars_init(job);
     coord_plan_job(job, SC_JOB_SET);
-    g_free(agents);
+    g_free(earlier);
+}
+
+void coord_bars_init(struct coord_job *job)
+{
+    const struct coord_slots *agents = &job->pool->agent_slots;
+
+    job->bars = (struct coord_bars){.lift = {lift, job}};
+    for (uint32_t slot = 0; job->spec.has_site && slot < agents->items->len; slot++)
+        if (coord_slot_item(agents, slot))
+            judge_site(job, coord_slot_item(agents, slot));
+}
+
+void coord_bars_review(const struct coord_agent *agent)
+{
+    const struct coord_slots *jobs = &agent->pool->job_slots;
+
+    for (uint32_t slot = 0; slot < jobs->items->len; slot++) {
+        struct coord_job *job = coord_slot_item(jobs, slot);
+        if (job && job->spec.has_site) {
+            judge_site(job, agent);
+            coord_plan_job(job, SC_JOB_SET);
+        }
+    }
 }
 
 /* Points the bars at that item of the spec's software, if there is one. */
@@ -38,12 +77,8 @@ void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, uint
 {
     if (!find_lacked(job, lacked))
         return;
-    if (!job->bars.agents) {
-        job->bars.agents = g_malloc0(COORD_MAX_AGENTS / CHAR_BIT);
-        job->bars.lift = (struct wire_timer){lift, job};
-        wire_timer_start(job->pool->loop, &job->bars.lift, BAR_MS);
-    }
-    job->bars.agents[agent->slot / CHAR_BIT] |= 1U << agent->slot % CHAR_BIT;
+    wire_timer_start(job->pool->loop, &job->bars.lift, BAR_MS);
+    set_bar(job, agent->slot, true);
     coord_plan_job(job, SC_JOB_SET);
 }
 

@@ -125,6 +125,7 @@ struct coord_job *coord_job_add(struct coord_pool *pool, uint32_t user, const ms
     wire_encode(job->encoded_spec, &msg_JobSpec_msg, spec);
     WIRE_DECODE(bytes_of(job->encoded_spec), JobSpec, &job->spec);
     coord_result_init(job);
+    coord_bars_init(job);
     if (status->id)
         g_hash_table_insert(pool->jobs, GSIZE_TO_POINTER(status->id), job);
     coord_plan_job(job, SC_JOB_OPEN);

@@ -36,7 +36,9 @@ static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *st
     plan.wait = (msg_Wait)standing.wait;
     if (job->pace != COORD_PACE_FREE && standing.agents && standing.wait != SC_WAIT_NOTHING)
         plan.wait = msg_WAIT_QUOTA;
-    plan.has_lack = job->bars.agents != NULL;
+    plan.has_lack = job->bars.lack.name.size > 0;
+    plan.has_site = job->spec.has_site;
+    plan.site = job->spec.site;
     plan.lack = job->bars.lack;
     plan.frozen = standing.frozen;
     plan.copies = standing.copies;

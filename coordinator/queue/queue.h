@@ -48,7 +48,7 @@ enum coord_pace {
 
 struct coord_bars {
     uint8_t *agents; /* NULL, or a bit for each slot */
-    msg_Lack lack;   /* the latest; points into the job's spec */
+    msg_Lack lack;   /* the latest, or one with no name; points into the job's spec */
     struct wire_timer lift;
 };
 
@@ -202,6 +202,12 @@ void coord_quota_init(struct coord_pool *pool);
 void coord_quota_review(struct coord_pool *pool);
 
 /* ---- bars.c */
+
+/* Call it before the planner is told of the job. */
+void coord_bars_init(struct coord_job *job);
+
+/* The agent has registered, perhaps with other folders or in another's slot. */
+void coord_bars_review(const struct coord_agent *agent);
 
 /* `lacked` is as in Result. */
 void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, uint32_t lacked);

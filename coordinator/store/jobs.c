@@ -167,6 +167,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
         status.spec.words = first_words(status.spec.words);
         status.spec.asked_inputs.size = 0;
         status.spec.columns.size = 0;
+        status.spec.has_site = false;
         WIRE_LIST_ADD(out_list, JobStatus, &status);
     }
 }

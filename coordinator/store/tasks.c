@@ -45,6 +45,8 @@ void coord_store_add_inputs(struct coord_store *store, uint64_t job, struct byte
     for (struct bytes item; wire_list_next(&inputs, &item) && WIRE_DECODE(item, Input, &input);) {
         SQL_RUN(store->sql, "INSERT INTO input VALUES (?, ?, ?, ?)", SQL_INT(job), SQL_INT(input.axis),
                 SQL_INT(input.key), SQL_BLOB(item));
+        if (input.source.size)
+            continue;
         /* Neighbours often share a pack. */
         if (input.has_blob && memcmp(input.blob.hash, last.hash, WIRE_HASH_BYTES) != 0)
             coord_store_use_file(store, job, &input.blob);

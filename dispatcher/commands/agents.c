@@ -27,6 +27,15 @@ static json_t *features_json(uint64_t features)
     return names;
 }
 
+static json_t *folders_json(struct bytes folders)
+{
+    json_t *paths = json_array();
+
+    for (struct bytes path; wire_list_next(&folders, &path);)
+        json_array_append_new(paths, disp_json_text(path));
+    return paths;
+}
+
 /* NULL if it is unknown, or not for this user to see. */
 static json_t *outlook_json(const msg_AgentOffer *agent, uint64_t amount)
 {
@@ -37,19 +46,20 @@ static json_t *agent_json(const msg_AgentOffer *agent)
 {
     const msg_Facts *facts = &agent->facts;
 
-    return json_pack(
-        "{sI so ss sb sI sI so* so* sI sI so so so so so* so* so*}", "id", (json_int_t)agent->id, "name",
-        disp_json_text(bytes_of_text(agent->name)), "state", state_of(agent), "personal", agent->personal,
-        "cores", (json_int_t)facts->cores, "running", (json_int_t)agent->running, "free_cores",
-        agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
-        agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
-        (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
-        json_real((long)(facts->index * 100) / 100.0), "architecture",
-        disp_json_text(bytes_of_text(facts->architecture)), "libc",
-        disp_json_text(bytes_of_text(facts->libc)), "features", features_json(facts->platform.features),
-        "link_bytes_per_s", outlook_json(agent, agent->outlook.link_bytes_per_s), "free_memory_bytes",
-        outlook_json(agent, agent->outlook.memory_bytes), "free_disk_bytes",
-        outlook_json(agent, agent->outlook.disk_bytes));
+    return json_pack("{sI so ss sb sI sI so* so* sI sI so so so so so so* so* so*}", "id",
+                     (json_int_t)agent->id, "name", disp_json_text(bytes_of_text(agent->name)), "state",
+                     state_of(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
+                     "running", (json_int_t)agent->running, "free_cores",
+                     agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
+                     agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
+                     (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
+                     json_real((long)(facts->index * 100) / 100.0), "architecture",
+                     disp_json_text(bytes_of_text(facts->architecture)), "libc",
+                     disp_json_text(bytes_of_text(facts->libc)), "features",
+                     features_json(facts->platform.features), "folders", folders_json(facts->folders),
+                     "link_bytes_per_s", outlook_json(agent, agent->outlook.link_bytes_per_s),
+                     "free_memory_bytes", outlook_json(agent, agent->outlook.memory_bytes), "free_disk_bytes",
+                     outlook_json(agent, agent->outlook.disk_bytes));
 }
 
 static void print_table(const msg_Offer *offer)

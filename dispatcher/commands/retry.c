@@ -77,6 +77,7 @@ static void list_inputs(struct retry *retry)
         disp_visit_rows(retry->visit, (msg_Rows){.end = status->tasks}, ship_row, retry);
     disp_shipment_flush(&retry->shipment);
     disp_needs_add(&retry->job.spec, retry->job.words, &retry->shipment);
+    disp_sharing_settle(retry->shipment.sharing, &retry->job.spec);
 }
 
 static void locate_input(void *context, struct wire_read *read, const msg_Want *want)
@@ -113,7 +114,8 @@ static void run_again(struct retry *retry)
     retry->job = (struct disp_job){status->spec, wire_list_to_strings(status->spec.words), retry->folder,
                                    .environment = bytes_copy(status->spec.environment)};
     disp_progress_init(&retry->progress);
-    disp_shipment_init(&retry->shipment, retry->folder, &status->spec);
+    disp_shipment_init(&retry->shipment, retry->folder, &status->spec,
+                       disp_sharing_new(retry->visit->client));
     retry->shipment.frames = g_string_new(NULL);
     if (!status->spec.in_place)
         list_inputs(retry);

@@ -82,7 +82,7 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request,
     if (request->waits && !in_place)
         look_at_earlier_job(&feed->job.spec, pool);
     feed->job.spec.submitted_unix_ns = base_clock_ns(CLOCK_REALTIME);
-    disp_shipment_init(&feed->shipment, feed->job.folder, &feed->job.spec);
+    disp_shipment_init(&feed->shipment, feed->job.folder, &feed->job.spec, disp_sharing_new(pool));
     feed->shipment.frames = feed->frames;
     if (!in_place) {
         g_auto(GStrv) home = g_get_environ();
@@ -148,6 +148,7 @@ static void prepend_session(struct disp_feed *feed)
     g_autoptr(GString) frame = g_string_new(NULL);
 
     disp_needs_add(&feed->job.spec, feed->job.words, &feed->shipment);
+    disp_sharing_settle(feed->shipment.sharing, &feed->job.spec);
     wire_frame_add(frame, WIRE_MESSAGE(session, true, feed->job.spec));
     g_string_prepend_len(feed->frames, frame->str, (gssize)frame->len);
 }

@@ -50,3 +50,17 @@ guint disp_listing_find(const GPtrArray *names, const char *name)
     }
     return low;
 }
+
+const char *disp_listing_next_ending(const GPtrArray *names, const char *name, guint *index)
+{
+    size_t length = strlen(name);
+
+    while (names && *index < names->len) {
+        const char *each = names->pdata[(*index)++];
+        if (strncmp(each, name, length) != 0 || (uint8_t)each[length] > '.')
+            break;
+        if (each[length] == '\0' || each[length] == '.')
+            return each + length;
+    }
+    return NULL;
+}

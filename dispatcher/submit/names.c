@@ -132,7 +132,9 @@ static void ship_scope(const GArray *names, uint32_t axis, uint64_t key, struct 
         }
         for (const char *word = filled->str; word < filled->str + filled->len; word += strlen(word) + 1) {
             const char *equals = name->naming & DISP_ASKED ? NULL : strchr(word, '=');
+            shipment->wording = name->text;
             disp_shipment_add(shipment, word, name->naming);
+            shipment->wording = NULL;
             if (equals)
                 disp_shipment_add(shipment, equals + 1, name->naming);
 

@@ -36,7 +36,7 @@ uint64_t disp_needs_parse(const char *list)
 const char *disp_needs_find(const struct disp_shipment *shipment, const char *program)
 {
     /* A bare name is PATH's program, even if a file here has it; but bash finds a script by one. */
-    if (!shipment->n_files || !(strchr(program, '/') || g_str_has_suffix(program, ".sh")))
+    if (!g_hash_table_size(shipment->files) || !(strchr(program, '/') || g_str_has_suffix(program, ".sh")))
         return NULL;
 
     g_autofree char *absolute = g_canonicalize_filename(program, shipment->folder);

@@ -162,11 +162,11 @@ static void find_changes(struct resume *resume)
     const struct disp_feed *feed = resume->feed;
     g_autoptr(GPtrArray) programs = g_ptr_array_new_with_free_func(g_free);
 
-    disp_shipment_init(&shipment, feed->job.folder, &feed->job.spec);
+    disp_shipment_init(&shipment, feed->job.folder, &feed->job.spec, feed->shipment.sharing);
     shipment.hides_rest = true;
     shipment.inspect = inspect;
     shipment.inspector = resume;
-    shipment.told_hidden = shipment.told_outside = true;
+    shipment.told_hidden = true;
     disp_programs_list(feed->job.spec.kind, feed->job.words, programs);
     for (guint i = 0; i < programs->len; i++) {
         g_autofree char *path =

@@ -1,7 +1,8 @@
 /* Which files a name stands for, and their hashes.
  *
  * A name below the working folder brings its file or its whole folder, and its companions, NAME.*. One that
- * does not exist brings the folder that it would be made in. Links are followed. */
+ * does not exist brings the folder that it would be made in. Links are followed, unless they lead into a
+ * shared folder. */
 #include <fcntl.h>
 #include <fts.h>
 #include <glob.h>
@@ -16,7 +17,9 @@
 #include "dispatcher/submit/submit.h"
 #include "wire/files/hash.h"
 
-#define MAX_LOOKS_OUTSIDE 1000
+#define MAX_LOOKS_HIDDEN 1000
+/* A smaller file is sent in less time than it takes to ask the pool about its shared folders. */
+#define UNSENT_MIN_BYTES (8 * MIB)
 #define MAX_PENDING 4096
 /* The most that an encoded Input takes, besides its path. */
 #define INPUT_OVERHEAD_BYTES 88
@@ -28,6 +31,8 @@ struct hashed {
     const struct disp_pack *pack; /* of a small file */
     msg_Slice slice;
     int64_t mtime_unix_ns;
+    char *source; /* as in Input, or NULL */
+    bool is_link;
 };
 
 struct pending {
@@ -35,13 +40,19 @@ struct pending {
     const struct disp_pack *pack;
 };
 
-void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec)
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec,
+                        struct disp_sharing *sharing)
 {
     struct bytes bundles = spec->bundles;
 
     *shipment = (struct disp_shipment){
         .folder = folder,
+        .task_folder = bytes_to_text(spec->folder),
         .seed = spec->seed,
+        .sharing = sharing,
+        .outside = {g_hash_table_new(g_str_hash, g_str_equal),
+                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)},
+        .unsent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .hides_rest = spec->hides_rest,
         .library_path = spec->library_path.size ? bytes_to_text(spec->library_path) : NULL,
         .bundled = g_ptr_array_new(),
@@ -64,7 +75,7 @@ void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t
 {
     if (shipment->scope_bytes)
         g_hash_table_remove_all(shipment->of_scope);
-    shipment->scope_bytes = 0;
+    shipment->scope_bytes = shipment->outside.scope_weight = 0;
     shipment->axis = axis;
     shipment->key = key;
 }
@@ -116,7 +127,7 @@ void disp_shipment_serve(const struct disp_shipment *shipment, struct wire_read 
         wire_read_file(read, g_hash_table_lookup(shipment->paths, want->hash));
 }
 
-_Noreturn static void die_unreadable(const char *path, int error)
+_Noreturn void disp_die_unreadable(const char *path, int error)
 {
     disp_screen_clear();
     base_die(BASE_EXIT_USAGE, "cannot read %s, which the job names: %s.\nCheck its name and its permissions.",
@@ -141,12 +152,17 @@ static const struct hashed *hash_file(struct disp_shipment *shipment, const char
                 : is_small ? disp_packer_add(&shipment->packer, fd, &hashed->pack, &hashed->slice)
                            : wire_hash_file(fd, &hashed->blob);
     if (error < 0)
-        die_unreadable(path, -error);
+        disp_die_unreadable(path, -error);
     if (hashed->slice.size == DISP_PACKED_MAX_BYTES)
         base_die(BASE_EXIT_USAGE,
                  "%s changed while it was being read.\nRun the job again once it is at rest.", path);
 
     g_hash_table_insert(shipment->files, key, hashed);
+    g_autofree char *real_path = hashed->blob.size >= UNSENT_MIN_BYTES ? realpath(path, NULL) : NULL;
+    if (real_path && (hashed->source = disp_sharing_reach(shipment->sharing, real_path))) {
+        g_hash_table_add(shipment->unsent, g_strdup(path));
+        return hashed;
+    }
     if (is_small)
         hashed->blob.size = hashed->slice.size;
     else
@@ -158,37 +174,78 @@ static const struct hashed *hash_file(struct disp_shipment *shipment, const char
     return hashed;
 }
 
+bool disp_shipment_claim(struct disp_shipment *shipment, const char *path)
+{
+    if (g_hash_table_contains(shipment->of_job, path) ||
+        !g_hash_table_add(shipment->axis == WIRE_AXIS_JOB ? shipment->of_job : shipment->of_scope,
+                          g_strdup(path)))
+        return false;
+    shipment->scope_bytes += INPUT_OVERHEAD_BYTES + strlen(path);
+    if (shipment->scope_bytes > LIST_MAX_BYTES && !shipment->inspect)
+        base_die(BASE_EXIT_USAGE,
+                 "one task would need more than about 150,000 files; %s is among them.\n"
+                 "Name fewer, or pack them into an archive.",
+                 path);
+    return true;
+}
+
 static void add_entry(struct disp_shipment *shipment, const char *path, const struct stat *status)
 {
-    bool of_job = shipment->axis == WIRE_AXIS_JOB;
     msg_Input input = {bytes_of_text(path),      status->st_mode,        base_ns_of(status->st_mtim),
                        S_ISREG(status->st_mode), .axis = shipment->axis, .key = shipment->key};
 
-    if (disp_software_holds(shipment, path))
-        return;
-    if (!(input.has_blob || S_ISDIR(status->st_mode)) || g_hash_table_contains(shipment->of_job, path) ||
-        !g_hash_table_add(of_job ? shipment->of_job : shipment->of_scope, g_strdup(path)))
+    if (disp_software_holds(shipment, path) || !(input.has_blob || S_ISDIR(status->st_mode)) ||
+        !disp_shipment_claim(shipment, path))
         return;
     if (shipment->inspect) {
-        shipment->scope_bytes++;
         if (input.has_blob)
             shipment->inspect(shipment, path, false);
         return;
     }
     if (!base_path_is_beneath(input.path))
-        die_unreadable(path, ENAMETOOLONG);
+        disp_die_unreadable(path, ENAMETOOLONG);
 
     const struct hashed *hashed = input.has_blob ? hash_file(shipment, path, status) : &(struct hashed){0};
     input.blob = hashed->blob;
     input.has_slice = hashed->pack != NULL;
     input.slice = hashed->slice;
+    input.source = bytes_of_text(hashed->source ? hashed->source : "");
     list_input(shipment, input, hashed->pack);
-    shipment->scope_bytes += INPUT_OVERHEAD_BYTES + input.path.size;
-    if (shipment->scope_bytes > LIST_MAX_BYTES)
-        base_die(BASE_EXIT_USAGE,
-                 "one task would need more than about 150,000 files; %s is among them.\n"
-                 "Name fewer, or pack them into an archive.",
-                 path);
+}
+
+/* Returns whether the link leads into a shared folder, and so stays a link. */
+static bool add_link(struct disp_shipment *shipment, const char *path)
+{
+    const struct hashed *known = g_hash_table_lookup(shipment->files, path);
+
+    if (shipment->inspect || disp_software_holds(shipment, path) || disp_software_lies_in(shipment, path))
+        return false;
+    if (!known) {
+        struct hashed link = {.source = disp_sharing_follow(shipment->sharing, path), .is_link = true};
+        if (!link.source)
+            return false;
+        known = g_memdup2(&link, sizeof link);
+        g_hash_table_insert(shipment->files, g_strdup(path), (void *)known);
+        g_hash_table_add(shipment->unsent, g_strdup(path));
+    }
+    if (known->is_link && disp_shipment_claim(shipment, path))
+        list_input(shipment,
+                   (msg_Input){bytes_of_text(path), S_IFLNK, .source = bytes_of_text(known->source),
+                               .axis = shipment->axis, .key = shipment->key},
+                   NULL);
+    return known->is_link;
+}
+
+/* The same for any link on the way to `path`. */
+static bool add_link_on(struct disp_shipment *shipment, const char *path)
+{
+    for (const char *end = path; *end && !shipment->inspect;) {
+        end = strchrnul(end + 1, '/');
+        g_autofree char *part = g_strndup(path, (size_t)(end - path));
+        if (g_file_test(part, G_FILE_TEST_IS_SYMLINK) && add_link(shipment, part))
+            return true;
+    }
+    return false;
 }
 
 static void mention_hidden(struct disp_shipment *shipment, const char *path, const char *remedy)
@@ -208,7 +265,7 @@ static int by_name(const FTSENT **a, const FTSENT **b)
 
 static void add_tree(struct disp_shipment *shipment, const char *path, bool with_hidden)
 {
-    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL, by_name);
+    FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
     size_t skip = strcmp(path, ".") == 0 ? 2 : 0;
 
     for (FTSENT *entry; tree && (entry = fts_read(tree));) {
@@ -218,8 +275,10 @@ static void add_tree(struct disp_shipment *shipment, const char *path, bool with
         if (entry->fts_level > 0 && entry->fts_name[0] == '.' && !with_hidden) {
             mention_hidden(shipment, entry->fts_path, path);
             fts_set(tree, entry, FTS_SKIP);
-        } else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR)
-            die_unreadable(entry->fts_path, entry->fts_errno);
+        } else if (entry->fts_info == FTS_SL && !add_link(shipment, entry->fts_path + skip))
+            fts_set(tree, entry, FTS_FOLLOW);
+        else if ((entry->fts_info == FTS_DNR || entry->fts_info == FTS_ERR) && !shipment->inspect)
+            disp_die_unreadable(entry->fts_path, entry->fts_errno);
         else if ((entry->fts_info == FTS_F || entry->fts_info == FTS_D) && entry->fts_pathlen > skip)
             add_entry(shipment, entry->fts_path + skip, entry->fts_statp);
     }
@@ -227,13 +286,13 @@ static void add_tree(struct disp_shipment *shipment, const char *path, bool with
         fts_close(tree);
 }
 
-static void add_path(struct disp_shipment *shipment, const char *path, enum disp_naming naming)
+void disp_shipment_add_path(struct disp_shipment *shipment, const char *path, enum disp_naming naming)
 {
     struct stat status;
 
     if (naming & DISP_ENCLOSING && g_hash_table_contains(shipment->of_job, path))
         return;
-    if (stat(path, &status) < 0)
+    if (stat(path, &status) < 0 || add_link_on(shipment, path))
         return;
     if (S_ISDIR(status.st_mode) && !(naming & DISP_ENCLOSING))
         add_tree(shipment, path, naming & DISP_ASKED);
@@ -271,41 +330,22 @@ static void add_beneath(struct disp_shipment *shipment, char *path, enum disp_na
 {
     char *name;
     const GPtrArray *names = descend(shipment, path, &name);
-    size_t length = strlen(name);
+    guint index = names ? disp_listing_find(names, name) : 0;
     bool found = false;
 
-    for (guint i = names ? disp_listing_find(names, name) : 0; names && i < names->len; i++) {
-        const char *each = names->pdata[i];
-        if (strncmp(each, name, length) != 0 || (uint8_t)each[length] > '.')
-            break;
-        if (each[length] == '\0' || (each[length] == '.' && !(naming & (DISP_ENCLOSING | DISP_ALONE)))) {
-            g_autofree char *companion = g_strconcat(path, each + length, NULL);
-            add_path(shipment, companion, naming);
+    for (const char *ending; (ending = disp_listing_next_ending(names, name, &index));) {
+        if (!*ending || !(naming & (DISP_ENCLOSING | DISP_ALONE))) {
+            g_autofree char *companion = g_strconcat(path, ending, NULL);
+            disp_shipment_add_path(shipment, companion, naming);
             found = true;
         }
     }
     if (!found && naming & DISP_ASKED)
-        die_unreadable(path, ENOENT);
+        disp_die_unreadable(path, ENOENT);
     if (!found && name != path) {
         name[-1] = '\0';
-        add_path(shipment, path, DISP_ENCLOSING);
+        disp_shipment_add_path(shipment, path, DISP_ENCLOSING);
     }
-}
-
-static void mention_outside(struct disp_shipment *shipment, const char *path)
-{
-    static const char *const system[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys"};
-
-    if (shipment->told_outside || shipment->n_looks_outside++ > MAX_LOOKS_OUTSIDE)
-        return;
-    for (size_t i = 0; i < G_N_ELEMENTS(system); i++)
-        if (base_path_within(system[i], path))
-            return;
-    shipment->told_outside = g_file_test(path, G_FILE_TEST_IS_REGULAR);
-    if (shipment->told_outside)
-        disp_screen_log("%s is outside the working folder, so it is not sent to tasks.\n"
-                        "Run from a folder that holds it, or link to it from this one.",
-                        path);
 }
 
 static void add_name(struct disp_shipment *shipment, const char *name, enum disp_naming naming)
@@ -318,19 +358,16 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
         return;
     if (shipment->inspect)
         shipment->inspect(shipment, name, true);
+    disp_outside_mind_home(shipment, name);
     if (!base_path_is_beneath(bytes_of_text(name))) {
-        g_autofree char *absolute = g_canonicalize_filename(name, shipment->folder);
+        g_autofree char *absolute = g_canonicalize_filename(name, shipment->folder),
+                        *place = g_canonicalize_filename(name, shipment->task_folder);
         const char *within = base_path_within(shipment->folder, absolute);
-        if (!within && shipment->inspect)
+        if (!within && !(within = base_path_within(shipment->task_folder, place))) {
+            disp_outside_add(shipment, name, place, naming);
             return;
-        if (!within && naming & DISP_ASKED)
-            base_die(BASE_EXIT_USAGE,
-                     "--in %s is outside the working folder.\nRun from a folder that holds it, or link to it "
-                     "from this one.",
-                     name);
-        if (!within)
-            mention_outside(shipment, absolute);
-        g_strlcpy(path, within ? within : "", sizeof path);
+        }
+        g_strlcpy(path, within, sizeof path);
     }
 
     if (!*path) {
@@ -341,7 +378,7 @@ static void add_name(struct disp_shipment *shipment, const char *name, enum disp
         shipment->has_all |= naming & DISP_ASKED;
     } else if (naming & DISP_ASKED || (path[0] != '.' && !strstr(path, "/."))) {
         add_beneath(shipment, path, naming);
-    } else if (shipment->n_looks_outside++ <= MAX_LOOKS_OUTSIDE && access(path, F_OK) == 0) {
+    } else if (shipment->n_looks_hidden++ <= MAX_LOOKS_HIDDEN && access(path, F_OK) == 0) {
         mention_hidden(shipment, path, path);
     }
 }

@@ -301,18 +301,30 @@ static void list_systems(const struct search *search)
     }
 }
 
+void disp_software_pack(struct disp_shipment *shipment, const char *path, const struct wire_bundle_data *data,
+                        msg_Bundle *bundle)
+{
+    char *packed = disp_stock_pack(path, data, bundle);
+
+    if (g_hash_table_contains(shipment->paths, bundle->blob.hash))
+        g_free(packed);
+    else
+        g_hash_table_insert(shipment->paths, g_memdup2(bundle->blob.hash, WIRE_HASH_BYTES), packed);
+    shipment->n_files++;
+    shipment->size_bytes += bundle->blob.size;
+}
+
 static void list_bundle(struct disp_job *job, const char *place, struct disp_shipment *shipment)
 {
     bool is_folder = g_str_has_suffix(place, "/");
     g_autofree char *path = g_strndup(place, strlen(place) - is_folder), *above = g_path_get_dirname(path);
     msg_Bundle bundle = {bytes_of_text(path), .is_folder = is_folder};
-    char *packed = disp_stock_pack(place, &bundle);
     const char *within = base_path_within(job->folder, above);
 
+    if (!within && disp_sharing_use(shipment->sharing, path, true))
+        return;
+    disp_software_pack(shipment, place, NULL, &bundle);
     WIRE_LIST_ADD(job->bundles, Bundle, &bundle);
-    g_hash_table_replace(shipment->paths, g_memdup2(bundle.blob.hash, WIRE_HASH_BYTES), packed);
-    shipment->n_files++;
-    shipment->size_bytes += bundle.blob.size;
     /* The folders that lead to it are inputs, or they would be taken for a task's own. */
     if (within && *within)
         disp_shipment_add(shipment, within, DISP_ASKED | DISP_ENCLOSING);
@@ -344,10 +356,10 @@ void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *
     /* One that lies inside another is mounted after it. */
     g_ptr_array_sort(search.places, by_text);
     shipment->listings.round++;
-    for (guint i = 0; i < search.places->len; i++)
-        list_bundle(job, search.places->pdata[i], shipment);
     pass_variables(&search);
     g_ptr_array_extend_and_steal(shipment->bundled, search.places);
+    for (guint i = 0; i < shipment->bundled->len; i++)
+        list_bundle(job, shipment->bundled->pdata[i], shipment);
     job->spec.environment = bytes_of(job->environment);
     job->spec.programs = bytes_of(job->programs);
     job->spec.bundles = bytes_of(job->bundles);
@@ -356,7 +368,17 @@ void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *
             BASE_EXIT_USAGE,
             "the command needs too many programs and libraries: %u from the system, and %u to ship.\n"
             "Up to %d can be shipped singly; put them in a conda environment, or below the working folder.",
-            systems->len, search.places->len, WIRE_MAX_BUNDLES);
+            systems->len, shipment->bundled->len, WIRE_MAX_BUNDLES);
+}
+
+bool disp_software_lies_in(const struct disp_shipment *shipment, const char *path)
+{
+    g_autofree char *absolute = g_build_filename(shipment->folder, path, NULL);
+
+    for (guint i = 0; i < shipment->bundled->len; i++)
+        if (base_path_within(absolute, shipment->bundled->pdata[i]))
+            return true;
+    return false;
 }
 
 bool disp_software_holds(const struct disp_shipment *shipment, const char *path)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatcher/submit/submit.h"
+#include "wire/files/bundle.h"
 
 /* ---- software.c */
 
@@ -9,6 +10,13 @@
  * need; and tells the shipment. `home` is the environment of its submitter. Call it before anything else is
  * shipped. */
 void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *shipment);
+
+/* Packs a bundle, as disp_stock_pack() does, for the shipment to serve. */
+void disp_software_pack(struct disp_shipment *shipment, const char *path, const struct wire_bundle_data *data,
+                        msg_Bundle *bundle);
+
+/* Whether a path in the working folder is on the way to a bundle of software. */
+bool disp_software_lies_in(const struct disp_shipment *shipment, const char *path);
 
 /* Whether a bundle holds this path, which is absolute or starts at the working folder. */
 bool disp_software_holds(const struct disp_shipment *shipment, const char *path);
@@ -18,4 +26,4 @@ bool disp_software_holds(const struct disp_shipment *shipment, const char *path)
 msg_Blob disp_stock_hash(const char *real_path);
 
 /* Fills in the blob and the likeness, and returns the new path of the bundle's file. */
-char *disp_stock_pack(const char *path, msg_Bundle *bundle);
+char *disp_stock_pack(const char *path, const struct wire_bundle_data *data, msg_Bundle *bundle);

@@ -11,7 +11,6 @@
 #include "base/paths.h"
 #include "dispatcher/screen.h"
 #include "dispatcher/submit/software.h"
-#include "wire/files/bundle.h"
 #include "wire/files/hash.h"
 
 #define STOCK_DIR "software.1"
@@ -28,9 +27,9 @@ static char *path_in_stock(const uint8_t hash[WIRE_HASH_BYTES])
     return base_path_state(name);
 }
 
-static char *note_path_of(const char *path)
+static char *note_path_of(const char *path, bool is_data)
 {
-    g_autofree char *key = g_strconcat(g_get_host_name(), ":", path, NULL);
+    g_autofree char *key = g_strconcat(g_get_host_name(), is_data ? ":data:" : ":", path, NULL);
     uint8_t hash[WIRE_HASH_BYTES];
 
     wire_hash_bytes(bytes_of_text(key), hash);
@@ -38,25 +37,25 @@ static char *note_path_of(const char *path)
 }
 
 /* Stamps `path` afresh, and returns whether the note's blob still stands for it. */
-static bool recall(const char *path, struct note *out_note)
+static bool recall(const char *path, const struct wire_bundle_data *data, struct note *out_note)
 {
-    g_autofree char *note_path = note_path_of(path), *why = NULL;
+    g_autofree char *note_path = note_path_of(path, data), *why = NULL;
     AUTO_CLOSE int fd = open(note_path, O_RDONLY | O_CLOEXEC);
     struct note old;
 
     if (fd < 0 || read(fd, &old, sizeof old) != sizeof old)
         old = (struct note){0};
     *out_note = old;
-    if (wire_bundle_stamp(path, &out_note->stamps, &why) < 0)
+    if (wire_bundle_stamp(path, data, &out_note->stamps, &why) < 0)
         base_die(BASE_EXIT_USAGE, "cannot read %s, which tasks need: %s.\nCheck it and its permissions.",
                  path, why);
     return memcmp(&old.stamps, &out_note->stamps, sizeof old.stamps) == 0;
 }
 
 /* A note that is lost costs only time. */
-static void remember(const char *path, const struct note *note)
+static void remember(const char *path, bool is_data, const struct note *note)
 {
-    g_autofree char *note_path = note_path_of(path), *stock = base_path_state(STOCK_DIR);
+    g_autofree char *note_path = note_path_of(path, is_data), *stock = base_path_state(STOCK_DIR);
 
     g_mkdir_with_parents(stock, 0700);
     g_file_set_contents_full(note_path, (const char *)note, sizeof *note, G_FILE_SET_CONTENTS_CONSISTENT,
@@ -67,7 +66,7 @@ msg_Blob disp_stock_hash(const char *real_path)
 {
     struct note note;
 
-    if (recall(real_path, &note))
+    if (recall(real_path, NULL, &note))
         return note.blob;
 
     AUTO_CLOSE int fd = open(real_path, O_RDONLY | O_CLOEXEC);
@@ -76,31 +75,34 @@ msg_Blob disp_stock_hash(const char *real_path)
         base_die(BASE_EXIT_USAGE,
                  "cannot read %s, to look for the same on the pool: %s.\nAdd --any-version to do without.",
                  real_path, g_strerror(-error));
-    remember(real_path, &note);
+    remember(real_path, false, &note);
     return note.blob;
 }
 
 static void drop_unused(const char *stock)
 {
-    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, stock);
+    static bool is_done;
+    g_autoptr(DIR) dir = is_done ? NULL : base_dir_open(AT_FDCWD, stock);
     struct stat status;
 
+    is_done = true;
     for (const char *name; dir && (name = base_dir_next(dir));)
         if (fstatat(dirfd(dir), name, &status, 0) == 0 &&
             base_unix_s() - (double)status.st_mtime > UNUSED_LIFE_S)
             unlinkat(dirfd(dir), name, 0);
 }
 
-static int write_bundle(const char *path, int fd, msg_Blob *out_blob, char **out_why)
+static int write_bundle(const char *path, const struct wire_bundle_data *data, int fd, msg_Blob *out_blob,
+                        char **out_why)
 {
-    int error = wire_bundle_pack(path, fd, out_why);
+    int error = wire_bundle_pack(path, data, fd, out_why);
 
     if (error < 0)
         return error;
     return fsync(fd) < 0 || lseek(fd, 0, SEEK_SET) < 0 ? -errno : wire_hash_file(fd, out_blob);
 }
 
-static char *pack(const char *path, msg_Blob *out_blob)
+static char *pack(const char *path, const struct wire_bundle_data *data, msg_Blob *out_blob)
 {
     g_autofree char *stock = base_path_state(STOCK_DIR), *draft = g_build_filename(stock, "XXXXXX", NULL),
                     *why = NULL;
@@ -108,7 +110,7 @@ static char *pack(const char *path, msg_Blob *out_blob)
     g_mkdir_with_parents(stock, 0700);
     drop_unused(stock);
     AUTO_CLOSE int fd = g_mkstemp_full(draft, O_RDWR | O_CLOEXEC, 0600);
-    int error = fd < 0 ? -errno : write_bundle(path, fd, out_blob, &why);
+    int error = fd < 0 ? -errno : write_bundle(path, data, fd, out_blob, &why);
     char *packed = path_in_stock(out_blob->hash);
 
     if (error < 0 || (error = rename(draft, packed) < 0 ? -errno : 0)) {
@@ -119,21 +121,22 @@ static char *pack(const char *path, msg_Blob *out_blob)
     return packed;
 }
 
-char *disp_stock_pack(const char *path, msg_Bundle *bundle)
+char *disp_stock_pack(const char *path, const struct wire_bundle_data *data, msg_Bundle *bundle)
 {
     struct note note;
-    bool is_current = recall(path, &note);
+    bool is_current = recall(path, data, &note);
     char *packed = path_in_stock(note.blob.hash);
 
     if (!is_current || utimensat(AT_FDCWD, packed, NULL, 0) < 0) {
         g_autofree char *earlier = packed;
         if (bundle->is_folder)
-            disp_screen_log("packing the environment %s; later jobs reuse it until it changes.", path);
-        packed = pack(path, &note.blob);
+            disp_screen_log("packing %s%s; later jobs reuse it until it changes.",
+                            data ? "" : "the environment ", path);
+        packed = pack(path, data, &note.blob);
         /* Smaller ones are left to age: two paths may share a bundle. */
         if (bundle->is_folder && strcmp(earlier, packed) != 0)
             unlink(earlier);
-        remember(path, &note);
+        remember(path, data, &note);
     }
     bundle->has_blob = true;
     bundle->blob = note.blob;

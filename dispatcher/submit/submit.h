@@ -1,8 +1,8 @@
 /* From a command line to the messages that submit its job. Bad input ends the process with a message. */
 #pragma once
 
-#include "dispatcher/pool/client.h"
 #include "dispatcher/submit/packer.h"
+#include "dispatcher/submit/sharing.h"
 #include "wire/format/template.h"
 
 /* What `fallow run` was given. */
@@ -120,20 +120,36 @@ struct disp_listings {
     uint64_t round; /* advance it to have listings checked against the disk again */
 };
 
-/* The sorted names in a folder below the working one (""), or NULL if it is no folder. */
+/* The sorted names in a folder, "" for the working one; or NULL if it is no folder. */
 const GPtrArray *disp_listing(struct disp_listings *listings, const char *folder);
 
 /* The index of the first name that does not sort before `name`. */
 guint disp_listing_find(const GPtrArray *names, const char *name);
 
+/* From that index on: "" for the name itself, what follows NAME in each companion NAME.*, and then NULL.
+ * `names` may be NULL. */
+const char *disp_listing_next_ending(const GPtrArray *names, const char *name, guint *index);
+
 /* ---- ship.c */
+
+struct disp_outside {
+    GHashTable *blobs; /* of bundles, by their places */
+    GHashTable *told;  /* the words that the user has been warned of */
+    size_t scope_weight,
+        most_weight[WIRE_AXIS_TASK + 1]; /* of the bundles of a scope; the most of each axis */
+};
 
 /* Turns names into Inputs, for one scope at a time: the job, a value or a task. */
 struct disp_shipment {
     const char *folder;
-    uint32_t seed; /* the job's */
+    char *task_folder; /* where tasks start: another, if the job is retried from elsewhere */
+    uint32_t seed;     /* the job's */
+    struct disp_sharing *sharing;
+    struct disp_outside outside;
+    const char *wording; /* the template of the name in hand, or NULL */
     struct disp_listings listings;
     GHashTable *files;             /* by path: what has been hashed */
+    GHashTable *unsent;            /* the paths among those that tasks get from a shared folder */
     GHashTable *paths;             /* by hash */
     GHashTable *of_job, *of_scope; /* paths that are listed already */
     GHashTable *programs;          /* the paths among `files` that the command runs */
@@ -146,7 +162,7 @@ struct disp_shipment {
     GString *list;   /* of Input, to be sent */
     GString *frames; /* where full lists go */
     uint64_t n_files, size_bytes;
-    unsigned n_looks_outside;
+    unsigned n_looks_hidden;
     /* If set, it is shown each file and folder, and each word as it is `named`, and nothing is shipped. */
     void (*inspect)(const struct disp_shipment *shipment, const char *path, bool named);
     void *inspector;
@@ -155,7 +171,7 @@ struct disp_shipment {
     GHashTable *libraries;    /* by program: the paths of those that it loads from the working folder */
     bool hides_rest;          /* no stand-ins */
     bool has_all;             /* --in . */
-    bool told_outside, told_hidden;
+    bool told_hidden;
 };
 
 enum disp_naming {
@@ -168,14 +184,32 @@ enum disp_naming {
     DISP_PROGRAM = 1 << 4,   /* ships nothing, but marks a shipped file as one that is run */
 };
 
-void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec);
+void disp_shipment_init(struct disp_shipment *shipment, const char *folder, const msg_JobSpec *spec,
+                        struct disp_sharing *sharing);
 void disp_shipment_enter(struct disp_shipment *shipment, uint32_t axis, uint64_t key);
 void disp_shipment_add(struct disp_shipment *shipment, const char *name, enum disp_naming naming);
 void disp_shipment_list(struct disp_shipment *shipment, const msg_Input *input);
 void disp_shipment_flush(struct disp_shipment *shipment);
 
+/* Adds just that file or folder, if it exists. */
+void disp_shipment_add_path(struct disp_shipment *shipment, const char *path, enum disp_naming naming);
+
+/* False if the path is listed already, for the job or in this scope. */
+bool disp_shipment_claim(struct disp_shipment *shipment, const char *path);
+
+_Noreturn void disp_die_unreadable(const char *path, int error);
+
 /* Ends the read with the file, bundle or pack that is wanted. */
 void disp_shipment_serve(const struct disp_shipment *shipment, struct wire_read *read, const msg_Want *want);
+
+/* ---- outside.c */
+
+/* `place` is where the name leads for tasks. */
+void disp_outside_add(struct disp_shipment *shipment, const char *name, const char *place,
+                      enum disp_naming naming);
+
+/* Warns of a name that starts at HOME. */
+void disp_outside_mind_home(struct disp_shipment *shipment, const char *name);
 
 /* ---- survey.c */
 

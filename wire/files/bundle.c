@@ -48,7 +48,23 @@ static int visit_entry(const FTSENT *entry, const char *name, visitor *visit, vo
     return visit(context, entry, piece);
 }
 
-static int walk(const char *path, bool with_compiled, visitor *visit, void *context, char **out_why)
+static int visit_data(FTS *tree, FTSENT *entry, const char *name, const struct wire_bundle_data *data,
+                      visitor *visit, void *context)
+{
+    bool is_link = entry->fts_info == FTS_SL;
+    g_autofree char *target =
+        is_link || entry->fts_level == 0 ? data->divert(data->context, entry->fts_path) : NULL;
+
+    if (target) {
+        fts_set(tree, entry, FTS_SKIP);
+        return visit(context, entry,
+                     (msg_Piece){msg_PIECE_LINK, bytes_of_text(name), .data = bytes_of_text(target)});
+    }
+    return is_link ? fts_set(tree, entry, FTS_FOLLOW) : visit_entry(entry, name, visit, context);
+}
+
+static int walk(const char *path, const struct wire_bundle_data *data, bool with_compiled, visitor *visit,
+                void *context, char **out_why)
 {
     FTS *tree = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, by_name);
     g_autoptr(GString) name = g_string_new(NULL);
@@ -58,16 +74,17 @@ static int walk(const char *path, bool with_compiled, visitor *visit, void *cont
     if (!tree)
         return base_fail(out_why, -errno, "%s: %s", path, g_strerror(errno));
     for (FTSENT *entry; !error && (entry = fts_read(tree));) {
-        bool is_left_out = !with_compiled && strcmp(entry->fts_name, "__pycache__") == 0;
+        bool is_left_out = !data && !with_compiled && strcmp(entry->fts_name, "__pycache__") == 0;
         g_string_append(g_string_assign(name, WIRE_BUNDLE_TOP),
                         entry->fts_level ? entry->fts_path + top_length : "");
-        if (is_left_out || is_condas_store(name->str))
+        if (is_left_out || (!data && is_condas_store(name->str)))
             fts_set(tree, entry, FTS_SKIP);
         if (is_left_out || entry->fts_info == FTS_DP)
             continue;
         if (++count > WIRE_BUNDLE_MAX_ENTRIES)
             error = base_fail(out_why, -E2BIG, "it holds more than %d files", WIRE_BUNDLE_MAX_ENTRIES);
-        else if ((error = visit_entry(entry, name->str, visit, context)) < 0)
+        else if ((error = data ? visit_data(tree, entry, name->str, data, visit, context)
+                               : visit_entry(entry, name->str, visit, context)) < 0)
             base_fail(out_why, error, "%s: %s", entry->fts_path, g_strerror(-error));
     }
     fts_close(tree);
@@ -96,11 +113,12 @@ static int stamp_entry(void *context, const FTSENT *entry, msg_Piece piece)
     return 0;
 }
 
-int wire_bundle_stamp(const char *path, struct wire_stamps *out_stamps, char **out_why)
+int wire_bundle_stamp(const char *path, const struct wire_bundle_data *data, struct wire_stamps *out_stamps,
+                      char **out_why)
 {
     g_autoptr(GChecksum) likeness = g_checksum_new(G_CHECKSUM_SHA256);
     g_autoptr(GChecksum) identity = g_checksum_new(G_CHECKSUM_SHA256);
-    int error = walk(path, false, stamp_entry, &(struct stamping){likeness, identity}, out_why);
+    int error = walk(path, data, false, stamp_entry, &(struct stamping){likeness, identity}, out_why);
 
     if (error < 0)
         return error;
@@ -140,9 +158,9 @@ static int pack_entry(void *context, const FTSENT *entry, msg_Piece piece)
     }
 }
 
-int wire_bundle_pack(const char *path, int to_fd, char **out_why)
+int wire_bundle_pack(const char *path, const struct wire_bundle_data *data, int to_fd, char **out_why)
 {
-    return walk(path, true, pack_entry, &to_fd, out_why);
+    return walk(path, data, true, pack_entry, &to_fd, out_why);
 }
 
 /* ---- Unpacking */

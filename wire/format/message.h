@@ -101,6 +101,11 @@ static inline float wire_result_alone_s(const msg_Result *result)
     return result->alone_s > 0 && result->alone_s < result->run_s ? result->alone_s : result->run_s;
 }
 
+static inline bool wire_input_is_outside(const msg_Input *input)
+{
+    return input->path.size && input->path.data[0] == '/';
+}
+
 static inline bool wire_result_failed(const msg_Result *result)
 {
     return result->outcome != msg_OUTCOME_EXITED || result->status != 0;

@@ -3,19 +3,20 @@
 #include <unistd.h>
 
 #include "base/paths.h"
+#include "base/text.h"
 
-static bool is_within_any(const char *const *folders, const char *path)
+const char *wire_folder_holding(const char *const *folders, const char *path)
 {
     while (*folders && !base_path_within(*folders, path))
         folders++;
-    return *folders != NULL;
+    return *folders;
 }
 
 bool wire_path_is_system(const char *path)
 {
     static const char *const folders[] = {"/usr",   "/bin",    "/sbin", "/lib", "/lib32",
                                           "/lib64", "/libx32", "/etc",  NULL};
-    return is_within_any(folders, path);
+    return wire_folder_holding(folders, path);
 }
 
 bool wire_path_takes_bundle(const char *path)
@@ -23,7 +24,34 @@ bool wire_path_takes_bundle(const char *path)
     static const char *const kernels[] = {"/proc", "/sys", "/dev", NULL};
 
     return path[0] == '/' && base_path_is_beneath(bytes_of_text(path + 1)) && !wire_path_is_system(path) &&
-           !is_within_any(kernels, path) && strcmp(path, "/tmp") != 0;
+           !wire_folder_holding(kernels, path) && strcmp(path, "/tmp") != 0;
+}
+
+bool wire_bundle_path_is_valid(struct bytes path)
+{
+    g_autofree char *text = bytes_to_text(path);
+    return strlen(text) == path.size && wire_path_takes_bundle(text);
+}
+
+bool wire_folders_are_valid(struct bytes folders)
+{
+    if (folders.size > WIRE_FOLDERS_MAX_BYTES)
+        return false;
+    for (struct bytes path; wire_list_next(&folders, &path);)
+        if (!path.size || path.data[0] != '/' || !base_path_is_beneath(bytes_after(path, 1)))
+            return false;
+    return folders.size == 0;
+}
+
+char *wire_site_text(const msg_Site *site)
+{
+    GString *text = g_string_new(site->sandbox ? "a sandbox" : "");
+    struct bytes folders = site->folders;
+
+    for (struct bytes path; wire_list_next(&folders, &path);)
+        base_text_append_printable(
+            g_string_append(text, text->len ? " and the shared folder " : "the shared folder "), path);
+    return g_string_free(text, text->len == 0);
 }
 
 char *wire_path_search(const char *search_path, const char *name, const char *folder)
@@ -60,10 +88,8 @@ bool wire_software_is_valid(const msg_JobSpec *spec)
     for (msg_Program program; WIRE_LIST_NEXT(&programs, Program, &program);)
         if (!is_valid_program(program.name))
             return false;
-    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle); n_bundles++) {
-        g_autofree char *path = bytes_to_text(bundle.path);
-        if (strlen(path) != bundle.path.size || !wire_path_takes_bundle(path) || bundle.blob.size > INT64_MAX)
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle); n_bundles++)
+        if (!wire_bundle_path_is_valid(bundle.path) || bundle.blob.size > INT64_MAX)
             return false;
-    }
     return !programs.size && !bundles.size && n_bundles <= WIRE_MAX_BUNDLES;
 }
