@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import os
 import random
-import random
 
 import pytest
 

@@ -35,7 +35,8 @@ def test_a_file_stands_read_only_at_its_own_path_with_its_companions(shared):
     ref = shared.work.parent / "ref"
     os.utime(ref / "genome.fa", (1e9, 1e9))
     words = ["--in", "../ref/genome.fa", "--in", shared.work.parent / "beside",
-             f"cat ../ref/genome.fa {ref}/genome.fa.fai ../beside; echo $(cd ..; ls ref) $(stat -c %Y ../ref/genome.fa);"
+             f"cat ../ref/genome.fa {ref}/genome.fa.fai ../beside;"
+             "echo $(cd ..; ls ref) $(stat -c %Y ../ref/genome.fa);"
              "! echo x 2>/dev/null >> ../ref/genome.fa && echo {} > out{}", ":::", "1", "2"]
     listed = shared.out("run", "--dry-run", *words)
     assert f"{ref}/genome.fa.fai\n" in listed and "other" not in listed and "with a sandbox" in listed
