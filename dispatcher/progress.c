@@ -120,7 +120,7 @@ void disp_progress_sum_up(const msg_JobStatus *status, uint64_t n_files)
                         status->tasks - status->done - status->failed);
     if (status->troubled)
         disp_screen_log("job %lu failed: " DISP_TROUBLE
-                        ".\nGive each task its own output, as with {.}.out or {#}.",
+                        ".\nGive each task its own output, as with {#}, on a path with no link in it.",
                         status->id);
     if (status->cut_short && status->state != msg_JOB_CANCELLED)
         disp_screen_log("job %lu was cut short: its `fallow run` ended after %lu line%s of stdin.\nRun the "

@@ -84,8 +84,9 @@ _Noreturn static void die_detached(const struct session *session, int status, co
     disp_screen_clear();
     if (!session->accepted)
         base_die(status, "%s before the job was accepted.\n`fallow jobs` shows whether it runs.", cause);
-    base_die(status, "%s; job %lu goes on%s.\n`fallow wait %lu` delivers the rest.", cause, session->job,
-             session->feed ? " with the values read so far" : "", session->job);
+    base_die(status, "%s; job %lu goes on%s.\n`fallow wait %lu` delivers %s.", cause, session->job,
+             session->feed ? " with only the values read so far" : "", session->job,
+             session->feed ? "those; then the same command with --resume runs the others" : "the rest");
 }
 
 static void start_delivering(struct session *session, const char *folder, uint64_t job, double created_unix_s)

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/text.h"
 
 #define MAX_DEPTH 100
 
@@ -26,6 +27,7 @@ struct walk {
     struct cell_output *output;
     GString *path;
     const struct cell_standin *grown; /* the stand-in at `path`, if the task has only appended to it */
+    GString *dropped;                 /* the first file that --out left behind */
 };
 
 void cell_folder_init(struct cell_folder *folder, const struct cell_places *places, msg_JobBrief *job)
@@ -386,6 +388,8 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
                        base_ns_of(status.st_mtim)};
     if (intact)
         placed->round = walk->folder->round;
+    else if (!comes_back && S_ISREG(status.st_mode) && !walk->dropped->len)
+        g_string_assign(walk->dropped, walk->path->str);
 
     if (S_ISDIR(status.st_mode)) {
         piece.kind = msg_PIECE_FOLDER;
@@ -513,7 +517,8 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
     folder->spent |= !cell_folder_is_usable(folder->fd);
     if (folder->spent)
         fchmod(folder->fd, 0755);
-    struct walk walk = {folder, output, path};
+    g_autoptr(GString) dropped = g_string_new(NULL);
+    struct walk walk = {folder, output, path, .dropped = dropped};
     int error = has_standins ? collect_among_standins(&walk) : collect_folder(&walk, folder->fd, ".", 0);
     if (folder->standins.missed->len)
         return fail_for_misses(folder, output, out_why);
@@ -525,6 +530,10 @@ int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, 
                          MAX_DEPTH, PATH_MAX - 1);
     if (error < 0)
         return base_fail(out_why, error, "cannot collect %s: %s", path->str, g_strerror(-error));
+    if (dropped->len && !output->has_files) {
+        g_autofree char *name = base_text_printable(bytes_of(dropped));
+        cell_output_say(output, "--out matches none of the files that the task made, such as %s.", name);
+    }
     g_hash_table_foreach_remove(folder->placed, forget_if_gone, folder);
     return 0;
 }

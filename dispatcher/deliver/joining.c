@@ -140,6 +140,7 @@ static int join_file(struct disp_landing *landing, enum step step, const struct 
                     ? disp_landing_keep_replaced(landing, name, &there)
                     : 0;
     landing->n_files++;
+    disp_ledger_note_piece(&landing->ledger, &(msg_Piece){.path = parts->path});
     return error < 0 ? error : renameat(landing->parent_fd, draft, landing->parent_fd, name) < 0 ? -errno : 0;
 }
 
@@ -178,6 +179,7 @@ static int join_log(struct disp_landing *landing, int record_fd, bool is_drafted
         error = -errno;
     if (!error)
         error = join_files(landing, is_drafted ? RENAME_LATE : RENAME, parts);
+    disp_ledger_commit(&landing->ledger);
     if (!error && (unlinkat(record_fd, DRAFTED_LOG, 0) < 0 || fsync(record_fd) < 0))
         error = -errno;
     flock(landing->folder_fd, LOCK_UN);

@@ -263,9 +263,9 @@ static int open_place(struct disp_landing *landing, bool for_folder)
     landing->diverted = landing->parent_fd == -ELOOP || landing->parent_fd == -ENOTDIR;
     if (landing->parent_fd >= 0 &&
         fstatat(landing->parent_fd, name_of(landing->path), &there, AT_SYMLINK_NOFOLLOW) == 0)
-        landing->diverted =
-            for_folder ? !S_ISDIR(there.st_mode)
-                       : !S_ISREG(there.st_mode) && (!S_ISLNK(there.st_mode) || landing->piece.appends);
+        landing->diverted = for_folder ? !S_ISDIR(there.st_mode)
+                                       : !S_ISREG(there.st_mode) && !(S_ISLNK(there.st_mode) &&
+                                                                      landing->piece.kind == msg_PIECE_LINK);
     if (landing->diverted) {
         base_close(&landing->parent_fd);
         landing->parent_fd = open_in_record(landing, "diverted", landing->path);

@@ -71,17 +71,18 @@ static int open_to_append(const char *path)
 
 void disp_ledger_commit(struct disp_ledger *ledger)
 {
-    if (!ledger->path || ledger->entries->len == 0)
+    if (!ledger->path || ledger->entries->len + ledger->paths->len == 0)
         return;
 
     g_autoptr(GString) item = g_string_new(NULL);
     msg_LedgerPage page = {ledger->submitted_unix_ns, base_clock_ns(CLOCK_REALTIME),
-                           bytes_of(ledger->entries)};
+                           bytes_of(ledger->entries), bytes_of(ledger->paths)};
     AUTO_CLOSE int fd = open_to_append(ledger->path);
     WIRE_LIST_ADD(item, LedgerPage, &page);
     if (fd >= 0 && (lseek(fd, 0, SEEK_END) < (off_t)LEDGER_MAX_BYTES || ftruncate(fd, 0) == 0))
         base_write_all(fd, bytes_of(item));
     g_string_truncate(ledger->entries, 0);
+    g_string_truncate(ledger->paths, 0);
 }
 
 GString *disp_ledger_read(const msg_JobSpec *spec, const char *folder)

@@ -12,7 +12,7 @@ struct disp_ledger {
 
 void disp_ledger_init(struct disp_ledger *ledger, const msg_JobSpec *spec, const char *folder);
 
-/* A result's pieces come first, and then the result. */
+/* A result's pieces come first, and then the result. Pieces that no result follows are joined files. */
 void disp_ledger_note_piece(struct disp_ledger *ledger, const msg_Piece *piece);
 void disp_ledger_note_result(struct disp_ledger *ledger, const msg_Result *result, bool landed);
 

@@ -95,6 +95,12 @@ static void check_program(const struct disp_job *job)
     g_autofree char *name = g_strndup(first, length);
     struct wire_placeholder placeholder;
 
+    if (!is_line && g_ascii_isalpha(*name) &&
+        name[strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_")] == '=')
+        base_die(BASE_EXIT_USAGE,
+                 "\"%s\" sets a variable, which takes a shell.\nQuote the whole command as one string, or "
+                 "put `env` first.",
+                 name);
     if (wire_template_find(name, &placeholder) ||
         (is_line && (!length || first[length] != ' ' || strstr(first, " ()"))))
         return;

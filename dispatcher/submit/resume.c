@@ -100,6 +100,8 @@ static void take_page(struct resume *resume, msg_LedgerPage page)
         for (struct bytes path; wire_list_next(&entry.paths, &path);)
             note_landing(resume, path, page.landed_unix_ns);
     }
+    for (struct bytes path; wire_list_next(&page.joined, &path);)
+        note_landing(resume, path, page.landed_unix_ns);
 }
 
 /* ---- What has changed */
@@ -135,6 +137,23 @@ static void note_change(struct resume *resume, void *scope, const char *path, in
         changes->named_unix_ns = MAX(changes->named_unix_ns, unix_ns);
 }
 
+/* When the way to a file was last laid anew: a link on it made, or a folder on it moved. A move shows as a
+ * ctime without its mtime. */
+static int64_t rerouted_unix_ns(const char *path)
+{
+    g_autofree char *way = g_strdup(path);
+    int64_t latest_unix_ns = 0;
+    struct stat status;
+
+    for (char *slash; (slash = strrchr(way, '/')) && slash != way;) {
+        *slash = '\0';
+        if (lstat(way, &status) == 0 &&
+            (S_ISLNK(status.st_mode) || base_ns_of(status.st_ctim) != base_ns_of(status.st_mtim)))
+            latest_unix_ns = MAX(latest_unix_ns, base_ns_of(status.st_ctim));
+    }
+    return latest_unix_ns;
+}
+
 static void inspect(const struct disp_shipment *shipment, const char *path, bool named)
 {
     struct resume *resume = shipment->inspector;
@@ -143,9 +162,13 @@ static void inspect(const struct disp_shipment *shipment, const char *path, bool
     if (lstat(path, &link) < 0 || stat(path, &file) < 0 || (named && !S_ISREG(file.st_mode)))
         return;
     /* From a pool, only what is shipped counts, and that comes here under its plain name too. */
-    if (!named || resume->feed->job.spec.in_place)
-        note_change(resume, disp_scope_key(shipment->axis, shipment->key), path,
-                    MAX(base_ns_of(link.st_ctim), base_ns_of(file.st_ctim)), named);
+    if (named && !resume->feed->job.spec.in_place)
+        return;
+
+    int64_t changed_unix_ns = MAX(base_ns_of(link.st_ctim), base_ns_of(file.st_ctim));
+    int64_t way_unix_ns = rerouted_unix_ns(path);
+    note_change(resume, disp_scope_key(shipment->axis, shipment->key), path,
+                MAX(changed_unix_ns, way_unix_ns), named);
 }
 
 static void free_changes(void *changes)

@@ -9,12 +9,15 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/paths.h"
+#include "dispatcher/screen.h"
 #include "dispatcher/submit/software.h"
 
-#define MAX_STANDINS 1024
+#define MAX_STANDINS 1536
 #define MAX_NAMES_READ 100000 /* below the working folder, whose own listing is at hand */
 #define MAX_DEPTH 32
 #define CROWD 200
+/* Python lists the working folder at each import, so there a listing cannot count as a miss. */
+#define TOP_CROWD 1000
 #define SAMPLE_PER_PATTERN 4
 #define SAMPLE_PER_EXTENSION 100
 
@@ -92,7 +95,7 @@ static GPtrArray *choose(struct survey *survey, const char *folder, const GPtrAr
             (is_shipped && g_hash_table_contains(survey->shipment->files, path->str)))
             continue;
         if (survey->n_taken < MAX_STANDINS &&
-            (names->len <= CROWD || is_sampled(patterns, extensions, name))) {
+            (names->len <= (*folder ? CROWD : TOP_CROWD) || is_sampled(patterns, extensions, name))) {
             g_ptr_array_add(chosen, g_strdup(path->str));
             survey->n_taken++;
         } else {
@@ -159,6 +162,11 @@ void disp_survey_add(struct disp_shipment *shipment)
 
     g_autoptr(GPtrArray) chosen = choose(&survey, "", disp_listing(&shipment->listings, ""), &is_whole);
     shipment->n_sampled += !is_whole;
+    if (!is_whole)
+        disp_screen_log(
+            "this folder has over %d entries, so a task that lists it sees its own files and only a sample "
+            "of the rest.\nIf tasks look for others, add --in for those; if not, --hide-rest.",
+            TOP_CROWD);
     take(&survey, chosen);
     while (survey.plain.length || survey.hidden.length) {
         g_autofree char *folder = g_queue_pop_head(survey.plain.length ? &survey.plain : &survey.hidden);

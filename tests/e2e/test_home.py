@@ -104,3 +104,22 @@ def test_a_static_reader_of_a_huge_file_is_stopped(shared):
     os.truncate(shared.work / "huge", 1 << 40)
     subprocess.run(["cc", "-static", "-o", "prog", "m.c"], cwd=shared.work, check=True)
     assert "--in huge" in shared.err("run", "./prog", ":::", "1", status=1)
+
+
+def test_a_working_folder_of_many_samples_is_seen_whole_or_says_so(shared):
+    write(shared, {f"r{n}.txt": "x" for n in range(250)} | {"count.sh": "ls | grep -c txt"})
+    assert shared.out("run", "sh", ":::", "count.sh") == "250\n"
+    write(shared, {f"r{n}.txt": "x" for n in range(1001)})
+    assert "only a sample" in shared.err("run", "sh", ":::", "count.sh")
+
+
+def test_an_out_that_matches_nothing_is_named(shared):
+    assert "such as 1.csv" in shared.err("run", "--out", "*.cvs", "echo x > {}.csv", ":::", "1")
+    assert "such as" not in shared.err("run", "--out", "*.csv", "echo x > {}.csv; echo y > scratch", ":::", "1")
+
+
+def test_a_write_through_a_link_does_not_replace_it(shared):
+    write(shared, {"real": "old\n"})
+    (shared.work / "link").symlink_to("real")
+    assert "diverted" in shared.err("run", "echo new > {}", ":::", "link", status=1)
+    assert (shared.work / "link").is_symlink()

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import subprocess
 
+import pytest
 from harness import PATIENCE_S, wait_for
 
 
@@ -101,3 +103,19 @@ def test_a_script_that_is_corrected_while_its_job_runs_has_changed(embedded):
         write(embedded, "go", "")
         process.wait(PATIENCE_S)
     assert resume(embedded, *job) == ["a", "b"]
+
+
+def test_tasks_that_append_are_not_run_again(user):
+    user.call("run", "-j1", "echo {} >> log", ":::", "a", "b")
+    user.call("run", "--resume", "-j1", "echo {} >> log", ":::", "a", "b", "c")
+    user.call("run", "--resume", "-j1", "echo {} >> log", ":::", "a", "b", "c")
+    assert (user.work / "log").read_text() == "a\nb\nc\n"
+
+
+@pytest.mark.parametrize("swap", ["ln -sfn new way", "rm way; mv new way"])
+def test_a_task_whose_folder_was_swapped_runs_again(user, swap):
+    subprocess.run("mkdir old new; echo 1 > old/d; echo 2 > new/d; ln -s old way; sleep 0.02", shell=True,
+                   cwd=user.work, check=True)
+    assert user.out("run", "cat", ":::", "way/d") == "1\n"
+    subprocess.run(f"sleep 0.02; {swap}", shell=True, cwd=user.work, check=True)
+    assert user.out("run", "--resume", "cat", ":::", "way/d") == "2\n"

@@ -224,3 +224,17 @@ def test_make_runs_recipes_through_once(user):
         assert (user.work / "all.txt").read_text() == "A\nB\nC\n" and b"Error 5" in result.stderr, result.stderr
         (user.work / "all.txt").unlink()
     assert len(user.json("jobs")) == 15
+
+
+@pytest.mark.parametrize("line", ["echo $(( {} + 1 ))", "[[ {} -gt 1 ]]", "x={}; let x++"])
+def test_arithmetic_runs_no_value(embedded, line):
+    assert "arithmetic" in embedded.err("run", line, ":::", "a[$(touch ran)]", status=1)
+    assert not (embedded.work / "ran").exists()
+
+
+def test_a_backslash_before_a_value_leaves_it_whole(embedded):
+    assert embedded.out("run", r'''printf '%s,' \{} "\{}" '\{}' \\{}''', ":::", "a b") == r"a b,\a b,\a b,\a b,"
+
+
+def test_an_assignment_before_a_direct_command_is_explained(embedded):
+    assert "sets a variable" in embedded.err("run", "A={}", "printenv", "A", ":::", "1", status=2)

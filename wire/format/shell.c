@@ -28,7 +28,8 @@ struct builder {
     GPtrArray *arguments;
     const GPtrArray *literal_ends;
     enum place place;
-    bool unsafe;
+    bool computes;       /* the line has arithmetic */
+    const char *refusal; /* a line to run instead, or NULL */
 };
 
 /* With pipefail, `sort x | head && next` would skip `next` over a harmless SIGPIPE. So the line keeps bash's
@@ -40,8 +41,7 @@ static const char watch_pipelines[] =
                                "EXIT; }; }; "
                                "set -T; trap '_fallow_check \"${PIPESTATUS[@]}\"' DEBUG RETURN; ";
 
-static const char refusal[] =
-    "echo 'fallow: a value holds the word that ends the here-document.' >&2; exit 2";
+#define REFUSAL(cause) "echo 'fallow: " cause ".' >&2; exit 2"
 
 static void note_document(struct lexer *lexer, const char *after_arrows)
 {
@@ -110,6 +110,40 @@ static bool is_plain(struct bytes value)
     return value.size > 0;
 }
 
+/* In arithmetic, bash runs what stands in the brackets of a[$(...)], however the value was quoted. */
+static bool may_compute(const char *line)
+{
+    static const char *const signs[] = {
+        "((", "[[", "$[", "${", "]=", "let ", "declare ", "typeset ", "local "};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(signs); i++)
+        if (strstr(line, signs[i]))
+            return true;
+    return false;
+}
+
+static bool has_live_subscript(struct bytes value)
+{
+    const uint8_t *bracket = value.size ? memchr(value.data, '[', value.size) : NULL;
+    size_t size = bracket ? value.size - (size_t)(bracket - value.data) : 0;
+
+    return size && (memchr(bracket, '`', size) || memchr(bracket, '$', size));
+}
+
+/* A backslash just before a value must not escape the reference to it. */
+static void disarm_backslash(struct builder *builder)
+{
+    GString *text = builder->text;
+    size_t count = 0;
+
+    while (count < text->len && text->str[text->len - 1 - count] == '\\')
+        count++;
+    if (count % 2 && builder->place == BARE)
+        g_string_truncate(text, text->len - 1);
+    else if (count % 2 && builder->place != IN_SINGLE)
+        g_string_append_c(text, '\\');
+}
+
 static void add_value(void *context, struct bytes value, bool first)
 {
     static const char *const around[][2] = {[BARE] = {"\"", "\""},
@@ -121,6 +155,10 @@ static void add_value(void *context, struct bytes value, bool first)
     if (!first)
         g_string_append_c(builder->text, ' ');
     if (builder->place != IN_LITERAL_DOCUMENT && !is_plain(value)) {
+        if (builder->computes && has_live_subscript(value))
+            builder->refusal =
+                REFUSAL("bash could run a part of this value as arithmetic; pass it to a script instead");
+        disarm_backslash(builder);
         g_string_append_printf(builder->text, "%s${_fallow[%u]}%s", around[builder->place][0],
                                builder->arguments->len, around[builder->place][1]);
         g_ptr_array_add(builder->arguments, bytes_to_text(value));
@@ -132,7 +170,8 @@ static void add_value(void *context, struct bytes value, bool first)
     bytes_append(builder->text, value);
     for (guint i = 0; builder->place == IN_LITERAL_DOCUMENT && i < builder->literal_ends->len; i++) {
         const char *end = builder->literal_ends->pdata[i];
-        builder->unsafe |= memmem(value.data, value.size, end, strlen(end)) != NULL;
+        if (memmem(value.data, value.size, end, strlen(end)))
+            builder->refusal = REFUSAL("a value holds the word that ends the here-document");
     }
 }
 
@@ -142,7 +181,8 @@ void wire_shell_add_command(GPtrArray *argv, const char *line, struct wire_value
     g_autoptr(GPtrArray) literal_ends = g_ptr_array_new_with_free_func(g_free);
     struct lexer lexer = {line, places, .literal_ends = literal_ends};
     /* The space is for a line that starts with a dash. */
-    struct builder builder = {g_string_new(" "), g_ptr_array_new(), literal_ends};
+    struct builder builder = {g_string_new(" "), g_ptr_array_new(), literal_ends,
+                              .computes = may_compute(line)};
     const char *rest = line;
 
     for (const char *next = line; *next; next++)
@@ -163,8 +203,8 @@ void wire_shell_add_command(GPtrArray *argv, const char *line, struct wire_value
     g_string_append(builder.text, rest);
     if (builder.arguments->len)
         g_string_prepend(builder.text, "_fallow=(\"$@\"); set --;");
-    if (builder.unsafe)
-        g_string_assign(builder.text, refusal);
+    if (builder.refusal)
+        g_string_assign(builder.text, builder.refusal);
 
     /* Without --norc, Debian's bash reads ~/.bashrc whenever it finds SSH_CLIENT set. */
     g_ptr_array_add(argv, g_strdup("bash"));

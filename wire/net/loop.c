@@ -40,7 +40,8 @@ struct wire_loop *wire_loop_new(void)
         base_die(
             BASE_EXIT_USAGE,
             "cannot use io_uring: %s.\nfallow needs Linux 5.19 or later with io_uring on: check the sysctl "
-            "kernel.io_uring_disabled, `ulimit -l` and, in a container, its seccomp profile.",
+            "kernel.io_uring_disabled, `ulimit -l` and, in a container, its seccomp profile. It cannot run "
+            "inside a task on a pool.",
             g_strerror(-error));
     loop->timers = g_sequence_new(NULL);
     signal(SIGPIPE, SIG_IGN);
