@@ -54,6 +54,7 @@
 /* An agent that is told to stop waits this long at most for its guests' checkpoints to reach the pool. */
 #define AGENT_STOP_MS 25000
 
+#define AGENT_PLUGIN_BATCH_MAX_TASKS 512
 #define AGENT_MAX_FOLDERS 32
 #define AGENT_REHEARSAL_CELL 1
 

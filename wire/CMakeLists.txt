@@ -5,9 +5,9 @@ add_custom_command(
   DEPENDS proto/fallow.proto)
 
 # The formats alone, for programs that need no network.
-add_library(wire_format STATIC fallow.pb.c format/message.c format/platform.c format/shell.c format/software.c
+add_library(wire_format STATIC fallow.pb.c format/message.c format/platform.c format/plugin.c format/shell.c format/software.c
                                format/template.c format/ticket.c)
-target_link_libraries(wire_format PUBLIC base ${NANOPB_LIBRARY})
+target_link_libraries(wire_format PUBLIC task_interface base ${NANOPB_LIBRARY})
 
 add_library(wire STATIC
   files/bundle.c files/fetch.c files/hash.c files/serve.c

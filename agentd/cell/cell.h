@@ -12,6 +12,8 @@
 
 #define CELL_HOME "/guest"
 #define CELL_LOOK_MS 100
+/* A task that takes this long is not one of the short ones that its batch was made for. */
+#define CELL_BATCH_PATIENCE_MS 20
 
 /* Where things are, as a launcher and its guests see them. */
 struct cell_places {
@@ -121,6 +123,9 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
 /* A personal agent's version, with no mounts. */
 void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *out_places);
 
+/* The job's user's cached files, or a negative errno. */
+int cell_cache_open(const struct agent_cell_plan *plan);
+
 /* ---- bundles.c: all but the last as root */
 
 int cell_bundle_open(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES]);
@@ -157,7 +162,7 @@ void cell_folder_init(struct cell_folder *folder, const struct cell_places *plac
 bool cell_file_is_intact(const struct stat *then, const struct stat *now);
 
 /* -EUCLEAN if the cached file has been written to since the worker hashed it. */
-int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES]);
+int cell_cached_check(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES]);
 
 /* The same for all lent inputs, which share their content with the cache while a task runs. */
 bool cell_folder_has_sound_loans(const struct cell_folder *folder);
@@ -208,6 +213,24 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
 
 /* Moves what stopped guests have printed into the output. */
 void cell_runner_drain(const struct cell_runner *runner, struct cell_output *output);
+
+/* Ends every guest. */
+void cell_runner_stop(const struct cell_runner *runner);
+
+/* Takes the signals that have come. At SIGTERM, or if the worker has hung up, it ends guests and launcher. */
+void cell_runner_mind_end(const struct cell_runner *runner, bool has_hung_up);
+
+/* Of a status from wait(). */
+msg_Result cell_result_of(int status);
+
+/* ---- plugin.c */
+
+/* It borrows all that it is given, and lasts as long as the launcher. */
+struct cell_plugin *cell_plugin_new(const msg_JobSpec *spec, struct cell_runner *runner,
+                                    struct cell_output *output, int cache_fd);
+
+/* Runs the output's batch. */
+void cell_plugin_run(struct cell_plugin *plugin);
 
 /* ---- saver.c */
 

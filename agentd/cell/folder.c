@@ -112,11 +112,11 @@ static int place_folder(struct cell_folder *folder, const char *path, mode_t mod
     return 0;
 }
 
-int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES])
+int cell_cached_check(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES])
 {
     struct stat status;
 
-    if (fstatat(folder->cache_fd, wire_hex_of(hash).text, &status, 0) < 0)
+    if (fstatat(cache_fd, wire_hex_of(hash).text, &status, 0) < 0)
         return -errno;
     return status.st_mtime == AGENT_CACHE_MTIME_UNIX_S ? 0 : -EUCLEAN;
 }
@@ -128,7 +128,7 @@ bool cell_folder_has_sound_loans(const struct cell_folder *folder)
     g_hash_table_iter_init(&each, folder->placed);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
         const struct placed *placed = value;
-        if (placed->lent && cell_folder_check_cached(folder, placed->hash) < 0)
+        if (placed->lent && cell_cached_check(folder->cache_fd, placed->hash) < 0)
             return false;
     }
     return true;
@@ -144,7 +144,7 @@ static int load_pack(struct cell_folder *folder, const msg_Blob *blob)
     ssize_t size = fd < 0 ? -errno : base_read_all(fd, folder->pack.data, sizeof folder->pack.data);
     int error = size < 0                     ? (int)size
                 : (size_t)size != blob->size ? -EUCLEAN
-                                             : cell_folder_check_cached(folder, blob->hash);
+                                             : cell_cached_check(folder->cache_fd, blob->hash);
     folder->pack.blob = error < 0 ? (msg_Blob){0} : *blob;
     return error;
 }
@@ -163,7 +163,7 @@ static int copy_in(struct cell_folder *folder, const msg_Input *input, int to_fd
     AUTO_CLOSE int from_fd =
         openat(folder->cache_fd, wire_hex_of(input->blob.hash).text, O_RDONLY | O_CLOEXEC);
     int error = from_fd < 0 ? -errno : base_copy(from_fd, to_fd);
-    return error < 0 ? error : cell_folder_check_cached(folder, input->blob.hash);
+    return error < 0 ? error : cell_cached_check(folder->cache_fd, input->blob.hash);
 }
 
 /* False if the cell was lent no such file. */
@@ -183,7 +183,7 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
     AUTO_CLOSE int fd =
         openat(folder->fd, path, O_CLOEXEC | (lent ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0600);
     int error = fd < 0 ? -errno
-                : lent ? cell_folder_check_cached(folder, input->blob.hash)
+                : lent ? cell_cached_check(folder->cache_fd, input->blob.hash)
                        : copy_in(folder, input, fd);
 
     if (error < 0)

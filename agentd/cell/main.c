@@ -21,6 +21,7 @@ struct launcher {
     struct cell_runner runner;
     struct cell_output output;
     struct cell_scratch scratch[N_SCRATCH];
+    struct cell_plugin *plugin; /* once its first batch has come */
 };
 
 int cell_must(long result, const char *what)
@@ -200,6 +201,24 @@ static void run_task(struct launcher *launcher, const msg_Task *task)
         (launcher->job.spec.in_place ? run_in_place : run_in_scratch)(launcher, task, checkpoints);
 }
 
+/* A plugin's folder is prepared once, and nothing in it comes back. */
+static void run_plugin(struct launcher *launcher)
+{
+    const msg_JobSpec *spec = &launcher->job.spec;
+    g_autofree char *why = NULL;
+
+    if (!launcher->plugin && spec->in_place && chdir(launcher->plan.order.folder) < 0) {
+        end_early(launcher, msg_OUTCOME_STOPPED, "cannot enter the working folder");
+    } else if (!launcher->plugin && !spec->in_place &&
+               cell_folder_prepare(&launcher->folder, launcher->job.inputs, (struct bytes){0}, &why) < 0) {
+        end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
+    } else {
+        if (!launcher->plugin)
+            launcher->plugin = cell_plugin_new(spec, &launcher->runner, &launcher->output, launcher->places.cache_fd);
+        cell_plugin_run(launcher->plugin);
+    }
+}
+
 static void build(struct launcher *launcher, char **folders)
 {
     const struct agent_cell_plan *plan = &launcher->plan;
@@ -215,6 +234,8 @@ static void build(struct launcher *launcher, char **folders)
         cell_mounts_enter(plan, folders, &launcher->places);
     else if (plan->trust == AGENT_PERSONAL)
         cell_places_make(plan, &launcher->places);
+    else
+        launcher->places.cache_fd = cell_cache_open(plan);
     cell_lower_priority();
     if (plan->trust == AGENT_SHARED)
         cell_fences_raise(plan, &launcher->places);
@@ -241,6 +262,8 @@ int main(int argc, char **argv)
         if (message.which_body != msg_Message_task_batch_tag)
             continue;
         launcher.output.batch = message.task_batch.tasks;
+        if (launcher.job.spec.kind == msg_TASK_OPAQUE)
+            run_plugin(&launcher);
         for (msg_Task task; WIRE_LIST_NEXT(&launcher.output.batch, Task, &task);)
             run_task(&launcher, &task);
         cell_output_flush(&launcher.output);

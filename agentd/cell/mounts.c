@@ -130,7 +130,7 @@ static void mount_own_file_systems(const struct agent_limits *limits)
 
 /* ---- Scratch space */
 
-static int open_cache(const struct agent_cell_plan *plan)
+int cell_cache_open(const struct agent_cell_plan *plan)
 {
     AUTO_CLOSE int state_fd = open(".", O_PATH | O_CLOEXEC);
     g_autofree char *path = g_strdup_printf(AGENT_WORKER_DIR "/" AGENT_CACHE_DIR "/%u", plan->order.user);
@@ -148,7 +148,7 @@ void cell_places_make(const struct agent_cell_plan *plan, struct cell_places *ou
         .work = g_build_filename(scratch, "work", NULL),
         .home = g_build_filename(scratch, "home", NULL),
         .tmp = g_build_filename(scratch, "tmp", NULL),
-        .cache_fd = open_cache(plan),
+        .cache_fd = cell_cache_open(plan),
     };
     cell_must(mkdir(scratch, 0700) || mkdir(out_places->work, 0755) || mkdir(out_places->home, 0700) ||
                       mkdir(out_places->tmp, 0700)

@@ -20,8 +20,6 @@
 #define LOOK_MS CELL_LOOK_MS
 #define IDLE_LOOKS 20
 #define TERM_GRACE_LOOKS 10
-/* A task that takes this long is not one of the short ones that its batch was made for. */
-#define BATCH_PATIENCE_MS 20
 /* A task that has missed one file goes on for this long, so that its failure can name the next ones too. */
 #define MISS_GRACE_MS 300
 /* As a shell reports them. */
@@ -111,20 +109,30 @@ static void stop_all(const struct cell_runner *runner, struct run *run)
     }
 }
 
-_Noreturn static void quit(const struct cell_runner *runner, struct run *run)
+void cell_runner_stop(const struct cell_runner *runner)
 {
-    stop_all(runner, run);
-    _exit(BASE_EXIT_DONE);
+    stop_all(runner, &(struct run){0});
 }
 
-static void take_signals(const struct cell_runner *runner, struct run *run)
+void cell_runner_mind_end(const struct cell_runner *runner, bool has_hung_up)
 {
     struct signalfd_siginfo caught[4];
     ssize_t size = read(runner->signal_fd, caught, sizeof caught);
 
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *caught; i++)
-        if (caught[i].ssi_signo == SIGTERM)
-            quit(runner, run);
+        has_hung_up |= caught[i].ssi_signo == SIGTERM;
+    if (has_hung_up) {
+        cell_runner_stop(runner);
+        _exit(BASE_EXIT_DONE);
+    }
+}
+
+msg_Result cell_result_of(int status)
+{
+    return (msg_Result){
+        .outcome = WIFSIGNALED(status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
+        .status = (uint32_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)),
+    };
 }
 
 static void mind_leftovers(const struct cell_runner *runner, struct run *run, struct cell_output *output)
@@ -257,23 +265,21 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
 
     for (bool alive = true; alive;) {
         bool holds_up = output->batch.size || output->frames->len;
-        if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= BATCH_PATIENCE_MS * NS_PER_MS)
+        if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= CELL_BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
         cell_output_share_tail(output, run->watch.start_mono_ns);
-        int patience_ms = holds_up                                               ? BATCH_PATIENCE_MS
+        int patience_ms = holds_up                                               ? CELL_BATCH_PATIENCE_MS
                           : run->pid && cell_lower_autogroup() && !runner->saver ? INT_MAX
                                                                                  : LOOK_MS;
         int look_ms = cell_stopwatch_tend(&run->watch);
         /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
-        poll(fds, N_POLLED, MIN(run->miss_mono_ns ? BATCH_PATIENCE_MS : patience_ms, look_ms));
-        if (fds[POLL_WORKER].revents & ~POLLIN)
-            quit(runner, run);
+        poll(fds, N_POLLED, MIN(run->miss_mono_ns ? CELL_BATCH_PATIENCE_MS : patience_ms, look_ms));
+        if (fds[POLL_SIGNALS].revents || fds[POLL_WORKER].revents & ~POLLIN)
+            cell_runner_mind_end(runner, fds[POLL_WORKER].revents & ~POLLIN);
         mind_files(runner, run, fds);
         for (int stream = POLL_STDOUT; stream <= POLL_STDERR; stream++)
             if (fds[stream].revents)
                 carry(runner, stream, output);
-        if (fds[POLL_SIGNALS].revents)
-            take_signals(runner, run);
         if (!run->pid)
             mind_leftovers(runner, run, output);
         if (fds[POLL_SIGNALS].revents || !run->pid)
@@ -319,10 +325,7 @@ msg_Result cell_runner_run(struct cell_runner *runner, char **argv, struct cell_
     if (runner->is_shell)
         mind_stages(runner, &run, output);
 
-    msg_Result result = {
-        .outcome = WIFSIGNALED(run.status) ? msg_OUTCOME_SIGNALLED : msg_OUTCOME_EXITED,
-        .status = (uint32_t)(WIFSIGNALED(run.status) ? WTERMSIG(run.status) : WEXITSTATUS(run.status)),
-    };
+    msg_Result result = cell_result_of(run.status);
     cell_stopwatch_stop(&run.watch, &result);
     return result;
 }

@@ -62,7 +62,7 @@ int cell_saver_init(struct cell_saver *saver, struct cell_output *output, const 
     if (error < 0)
         return base_fail(out_why, error, "cannot set up its checkpoint folder: %s", g_strerror(-error));
     if (checkpoint && ((error = cell_snapshot_restore(saver->folder->cache_fd, checkpoint, output)) < 0 ||
-                       (error = cell_folder_check_cached(saver->folder, checkpoint->hash)) < 0))
+                       (error = cell_cached_check(saver->folder->cache_fd, checkpoint->hash)) < 0))
         return base_fail(out_why, error, "cannot restore its checkpoint: %s", g_strerror(-error));
     take_changes(saver);
     return 0;

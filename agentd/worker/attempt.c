@@ -227,6 +227,8 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
     agent_need_init(worker, &attempt->need, job->brief.user, attempt->task.inputs);
     if (attempt->task.has_checkpoint)
         agent_need_add(worker, &attempt->need, job->brief.user, &attempt->task.checkpoint);
+    if (job->brief.spec.kind == msg_TASK_OPAQUE)
+        agent_need_make_fleeting(&attempt->need);
     /* Its files set out now, while earlier tasks run. */
     agent_need_ask(worker, &job->need, id->job);
     agent_need_ask(worker, &attempt->need, id->job);

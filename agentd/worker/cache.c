@@ -32,6 +32,7 @@ struct file {
     enum state state;
     int error; /* of the last fetch, until a need has heard of it */
     unsigned n_pins;
+    bool is_fleeting; /* it goes with its last pin */
     uint64_t job; /* in whose name it was last asked for */
     int64_t checked_mono_ns;
     GList node; /* in `unused`, without pins */
@@ -162,6 +163,11 @@ static void unpin(void *memory)
 
     if (--file->n_pins)
         return;
+    if (file->state != ABSENT && file->is_fleeting) {
+        g_queue_push_head_link(&cache->unused, &file->node);
+        evict_oldest(cache);
+        return;
+    }
     if (file->state != ABSENT) {
         g_queue_push_tail_link(&cache->unused, &file->node);
         return;
@@ -270,6 +276,12 @@ void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint3
         if (input.has_blob)
             agent_need_add(worker, need, user, &input.blob);
     evict(&worker->cache);
+}
+
+void agent_need_make_fleeting(const struct agent_need *need)
+{
+    for (guint i = 0; need->files && i < need->files->len; i++)
+        ((struct file *)need->files->pdata[i])->is_fleeting = true;
 }
 
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need)

@@ -9,6 +9,8 @@
 #include "base/log.h"
 
 #define IDLE_LIFE_NS (2 * NS_PER_S)
+/* A plugin keeps data between rounds. */
+#define PLUGIN_IDLE_LIFE_NS (300 * NS_PER_S)
 /* Short tasks go to a cell this much work at a time, which spares each a round trip to the worker. */
 #define BATCH_S 0.008F
 #define BATCH_MAX_TASKS 32
@@ -63,6 +65,11 @@ static float resumed_s_of(const struct agent_attempt *attempt)
     return attempt->task.saved_s / attempt->worker->facts.index;
 }
 
+static bool hosts_plugin(const struct agent_job *job)
+{
+    return job->brief.spec.kind == msg_TASK_OPAQUE;
+}
+
 static void add_lent(GString *hashes, struct bytes inputs)
 {
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
@@ -75,7 +82,7 @@ static GString *lent_for(const struct agent_attempt *attempt)
 {
     GString *hashes = g_string_new(NULL);
 
-    if (attempt->worker->options->trust == AGENT_SHARED)
+    if (attempt->worker->options->trust == AGENT_SHARED && !hosts_plugin(attempt->job))
         add_lent(hashes, attempt->task.inputs);
     return hashes;
 }
@@ -84,6 +91,8 @@ static bool fits(const struct agent_cell *cell, const struct agent_attempt *atte
 {
     if (cell->job != attempt->job || cell->cores != attempt->cores)
         return false;
+    if (!attempt->task.inputs.size)
+        return !cell->lent->len;
 
     g_autoptr(GString) lent = lent_for(attempt);
     return g_string_equal(lent, cell->lent);
@@ -145,7 +154,7 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
         if (cell->busy)
             continue;
         if (cores + cell->cores > MIN(worker->share.offered_cores, worker->terms.cores) ||
-            base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
+            base_mono_ns() - cell->idle_mono_ns > (hosts_plugin(cell->job) ? PLUGIN_IDLE_LIFE_NS : IDLE_LIFE_NS))
             agent_cell_close(cell);
         else
             cores += cell->cores;
@@ -537,7 +546,7 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
     struct agent_worker *worker = cell->worker;
     float run_s = attempt->job->last_run_s;
     /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
-    guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, BATCH_MAX_TASKS) : 1;
+    guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, hosts_plugin(attempt->job) ? AGENT_PLUGIN_BATCH_MAX_TASKS : BATCH_MAX_TASKS) : 1;
     most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
     /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. Snapshots name
      * no task. */

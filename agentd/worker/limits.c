@@ -52,7 +52,7 @@ char *agent_limits_explain(const struct agent_limits *limits, enum agent_verdict
 
     if (verdict == AGENT_OVER_TIME) {
         g_autofree char *time = base_text_duration(limits->time_s);
-        return g_strdup_printf("it passed its time limit of %s; ask for more with --time-limit", time);
+        return g_strdup_printf("it passed its time limit of %s, and got SIGKILL; ask for more with --time-limit", time);
     }
     if (verdict == AGENT_OVER_MEMORY)
         return g_strdup_printf("it passed its memory limit of %s; ask for more with --mem", size);

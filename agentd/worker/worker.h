@@ -291,6 +291,9 @@ void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32
                     const msg_Blob *blob);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
 
+/* Its files will not be wanted again, and leave the cache once they have been used. */
+void agent_need_make_fleeting(const struct agent_need *need);
+
 /* Has the attempt's files hashed again before their next use. */
 void agent_cache_doubt(struct agent_attempt *attempt);
 

@@ -8,7 +8,7 @@
 #define ROUNDS 4
 
 /* A Feistel network on the id's low 16 bits: no two agents get one number, and nothing has to be stored. */
-static uint32_t shuffle(const struct coord_store *store, uint64_t job, uint32_t id)
+static uint32_t shuffle(const struct coord_store *store, uint64_t job, uint32_t id, bool backwards)
 {
     struct {
         uint8_t secret[WIRE_SECRET_BYTES];
@@ -18,17 +18,39 @@ static uint32_t shuffle(const struct coord_store *store, uint64_t job, uint32_t 
     uint8_t halves[2] = {id & 0xff, id >> 8 & 0xff};
 
     memcpy(text.secret, store->secret, sizeof text.secret);
-    for (; text.round < ROUNDS; text.round++) {
+    for (uint32_t step = 0; step < ROUNDS; step++) {
+        text.round = backwards ? ROUNDS - 1 - step : step;
         text.half = halves[text.round % 2];
         halves[(text.round + 1) % 2] ^= wire_hash_key(bytes_at(&text, sizeof text)) & 0xff;
     }
     return (id & ~0xffffU) | (uint32_t)halves[1] << 8 | halves[0];
 }
 
+uint32_t coord_alias_number(const struct coord_pool *pool, uint64_t job, uint32_t id)
+{
+    /* Results come in runs from a few agents. */
+    static struct {
+        uint64_t job;
+        uint32_t id, number;
+    } known[256];
+    size_t place = (job * 31 + id) % G_N_ELEMENTS(known);
+
+    if (known[place].job != job || known[place].id != id)
+        known[place].number = shuffle(&pool->store, job, id, false) + 1;
+    known[place].job = job;
+    known[place].id = id;
+    return known[place].number;
+}
+
+uint32_t coord_alias_id(const struct coord_pool *pool, uint64_t job, uint32_t number)
+{
+    return number ? shuffle(&pool->store, job, number - 1, true) : 0;
+}
+
 static void hide(const struct coord_peer *peer, uint64_t job, uint32_t id, char name[WIRE_NAME_BYTES])
 {
     if (id && peer->who.role != msg_ROLE_ADMIN)
-        snprintf(name, WIRE_NAME_BYTES, "machine %u", shuffle(&peer->pool->store, job, id));
+        snprintf(name, WIRE_NAME_BYTES, "machine %u", coord_alias_number(peer->pool, job, id));
 }
 
 void coord_alias_agent(const struct coord_peer *peer, uint64_t job, const struct coord_member *agent,

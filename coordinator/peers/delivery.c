@@ -71,7 +71,7 @@ static void read_next(struct coord_peer *peer, bool stop)
     struct coord_job *job = coord_job_find(peer->pool, peer->job);
 
     /* A live job's cursor rides on the next commit of its results, and costs no sync of its own. */
-    if (job)
+    if (job && job->spec.kind != msg_TASK_OPAQUE)
         job->status.cursor = MAX(job->status.cursor, peer->cursor);
     pull->cursor = peer->cursor;
     pull->stop = stop;

@@ -193,6 +193,10 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_inspection_ask_tail(peer, &message->tail);
     case msg_Message_reopen_tag:
         return coord_reopening_start(peer, message);
+    case msg_Message_capacity_tag:
+        return coord_rounds_offer(peer, &message->capacity);
+    case msg_Message_take_up_tag:
+        return coord_rounds_take_up(peer);
     case msg_Message_query_tag:
         return coord_query_answer(peer, message);
     case msg_Message_quote_tag:

@@ -96,6 +96,10 @@ void coord_peer_throttle(struct coord_peer *peer);
 void coord_alias_agent(const struct coord_peer *peer, uint64_t job, const struct coord_member *agent,
                        char out_name[WIRE_NAME_BYTES]);
 
+/* The number that stands for an agent in a job, which is never 0; and back. */
+uint32_t coord_alias_number(const struct coord_pool *pool, uint64_t job, uint32_t id);
+uint32_t coord_alias_id(const struct coord_pool *pool, uint64_t job, uint32_t number);
+
 /* Every stored result passes through one of these on its way to a user. The second returns a new list. */
 void coord_alias_result(const struct coord_peer *peer, msg_Result *result);
 GString *coord_alias_results(const struct coord_peer *peer, struct bytes results);
@@ -126,6 +130,11 @@ int coord_access_change(struct coord_peer *peer, const msg_Message *message);
 /* Lets the peer send inputs and a Grow for its job, which has its tasks already. */
 void coord_submission_resume(struct coord_peer *peer, uint64_t tasks);
 int coord_reopening_start(struct coord_peer *peer, const msg_Message *message);
+
+/* Lets the peer add rounds to a plugin's job that has so many tasks. */
+void coord_submission_take_up(struct coord_peer *peer, uint64_t tasks);
+int coord_rounds_take_up(struct coord_peer *peer);
+int coord_rounds_offer(struct coord_peer *peer, const msg_Capacity *question);
 
 int coord_inspection_rows(struct coord_peer *peer, const msg_Message *message);
 int coord_inspection_ask_tail(struct coord_peer *peer, const msg_Tail *question);

@@ -23,7 +23,7 @@ struct coord_submission {
     double stated_s;      /* the sum of the costs that its values state, */
     uint64_t n_stated;    /* and their number */
     uint64_t skipped_end; /* past the last task that is skipped */
-    bool has_grown, closed;
+    bool has_grown, closed, in_rounds;
 
     /* A round looks for missing files and fetches them; one that finds none commits the Grow that waits. */
     bool in_round, needs_round, grow_waits;
@@ -37,6 +37,7 @@ struct coord_submission {
 struct page {
     struct coord_request request;
     uint64_t first, count;
+    bool in_rounds;
 };
 
 struct round {
@@ -72,6 +73,9 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         return false;
     if (!is_list_of_text(spec->outputs) || spec->outputs.size > WIRE_OUTPUTS_MAX_BYTES)
         return false;
+    if ((uint32_t)spec->kind > _msg_TaskKind_MAX ||
+        (spec->kind == msg_TASK_OPAQUE && (spec->axes != 1 || !spec->keep_order || spec->plugin.size > PATH_MAX)))
+        return false;
     if (spec->has_saves && !are_valid_saves(&spec->saves))
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
@@ -95,8 +99,6 @@ int coord_submission_check(struct coord_peer *peer, const msg_JobSpec *spec)
 
     if (!is_valid_spec(spec) || spec->in_place != pool->embedded)
         return -EBADMSG;
-    if (spec->kind != msg_TASK_COMMAND && spec->kind != msg_TASK_SHELL)
-        return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool runs commands only, not plugins.");
     if (peer->who.user >= COORD_MAX_USERS)
         return coord_peer_refuse(peer, msg_FAULT_REQUEST, "a pool serves at most %d users.", COORD_MAX_USERS);
     if (coord_slots_used(&pool->job_slots) >= COORD_MAX_JOBS ||
@@ -122,6 +124,7 @@ int coord_submission_start(struct coord_peer *peer, const msg_Message *message)
     peer->job = ++pool->last_job;
     peer->submission = g_new0(struct coord_submission, 1);
     peer->submission->n_axes = spec->axes;
+    peer->submission->in_rounds = spec->kind == msg_TASK_OPAQUE;
     coord_job_add(pool, peer->who.user, spec, &(msg_JobStatus){.id = peer->job, .open = true});
     return coord_request(peer, message, store_job, NULL);
 }
@@ -130,6 +133,12 @@ void coord_submission_resume(struct coord_peer *peer, uint64_t tasks)
 {
     peer->submission = g_new0(struct coord_submission, 1);
     peer->submission->kept_tasks = tasks;
+}
+
+void coord_submission_take_up(struct coord_peer *peer, uint64_t tasks)
+{
+    peer->submission = g_new(struct coord_submission, 1);
+    *peer->submission = (struct coord_submission){1, {tasks}, .has_grown = true, .in_rounds = true};
 }
 
 /* ---- Rounds */
@@ -239,8 +248,12 @@ static void start_round(struct coord_peer *peer)
 static void store_values(struct coord_request *request, struct coord_store *store)
 {
     const struct page *page = (const struct page *)request;
-    if (coord_request_find_job(request, request->job, true))
-        coord_store_add_values(store, request->job, &request->message.values, page->first, page->count);
+
+    if (!coord_request_find_job(request, request->job, true))
+        return;
+    if (page->in_rounds)
+        coord_store_forget_rounds(store, request->job, page->count);
+    coord_store_add_values(store, request->job, &request->message.values, page->first, page->count);
 }
 
 static int add_values(struct coord_peer *peer, const msg_Message *message)
@@ -266,6 +279,7 @@ static int add_values(struct coord_peer *peer, const msg_Message *message)
     struct page *page = coord_request_new(sizeof *page, peer->pool, peer, message);
     page->first = submission->counts[axis];
     page->count = count;
+    page->in_rounds = submission->in_rounds;
     submission->counts[axis] += count;
     coord_request_submit(&page->request, store_values, NULL);
     return 0;
@@ -351,6 +365,8 @@ static int grow(struct coord_peer *peer, bool last)
     struct coord_job *job = coord_job_find(peer->pool, peer->job);
     if (job && submission->n_stated)
         job->costs.mean_stated_s = submission->stated_s / (double)submission->n_stated;
+    if (submission->in_rounds)
+        submission->lists_bytes = 0;
     submission->tasks = tasks;
     submission->closed = last;
     submission->has_grown = submission->grow_waits = submission->needs_round = true;

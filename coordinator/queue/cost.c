@@ -138,7 +138,8 @@ void coord_cost_open(struct coord_job *job)
     g_autoptr(GString) command = bytes_copy(job->spec.words);
     bytes_append(command, job->spec.folder);
     g_string_append_printf(command, " %u", job->spec.shape.cores);
-    job->costs.program = coord_program_acquire(job);
+    /* Nothing can be learned from a plugin's bytes. */
+    job->costs.program = job->spec.kind == msg_TASK_OPAQUE ? NULL : coord_program_acquire(job);
     job->costs.round = 1;
     job->costs.reprice = (struct wire_timer){reprice, job};
     sc_cost_task_set_category(&job->costs.shared_values, PLACE_COMMAND, command->str, command->len);

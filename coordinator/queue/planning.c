@@ -99,7 +99,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
                          status->tasks - MIN(job->next_task, status->tasks)),
         .is_held = !status->id || status->held || status->awaiting,
         /* Reordering gains nothing one at a time, and would hold back a long job's ordered output. */
-        .in_order = spec->max_running == 1 || (spec->keep_order && job->next_task < status->tasks),
+        .in_order = spec->max_running == 1 || (spec->keep_order && spec->kind != msg_TASK_OPAQUE && job->next_task < status->tasks),
     };
     double unshown_s = job->costs.mean_stated_s * (double)status->tasks - job->costs.shown_stated_s;
 
@@ -116,7 +116,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
 void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind)
 {
     const struct coord_job *job = task->job;
-    const struct coord_agent *preferred = coord_agent_find(job->pool, task->task.traits.preferred_agent);
+    const struct coord_agent *preferred = coord_agent_find(job->pool, coord_alias_id(job->pool, job->status.id, task->task.traits.preferred_agent));
     float stated_s = coord_stated_s(&task->task.traits);
     struct sc_task is = {
         .number = task->task.attempt.task,

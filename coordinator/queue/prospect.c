@@ -21,6 +21,16 @@ static struct coord_job *running_job(const struct coord_pool *pool, const msg_Jo
     return status->state == msg_JOB_RUNNING ? coord_job_find(pool, status->id) : NULL;
 }
 
+static bool has_submitter(const struct coord_job *job)
+{
+    for (const GList *node = job->pool->members.head; node; node = node->next) {
+        const struct coord_peer *peer = node->data;
+        if (peer->job == job->status.id && peer->submission)
+            return true;
+    }
+    return false;
+}
+
 static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *status)
 {
     msg_Plan plan = {.has_status = true, .status = *status};
@@ -31,6 +41,7 @@ static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *st
     plan.status.running = standing.running;
     if (!standing.running && !job->n_ending)
         plan.status.state = msg_JOB_WAITING;
+    plan.status.lacks_dispatcher = job->spec.kind == msg_TASK_OPAQUE && status->open && !has_submitter(job);
     plan.agents = standing.agents;
     plan.cores = standing.free_cores;
     plan.wait = (msg_Wait)standing.wait;

@@ -94,6 +94,18 @@ void coord_result_commit_all(struct coord_pool *pool)
             commit_results(coord_slot_item(&pool->job_slots, slot));
 }
 
+/* What --resume, --results and the message about a failure need. */
+static void add_values(const struct coord_task *task, msg_Result *result)
+{
+    const msg_JobSpec *spec = &task->job->spec;
+
+    result->values_key = wire_hash_key(task->task.payload);
+    result->taken_unix_ns = base_clock_ns(CLOCK_REALTIME);
+    result->payload = task->task.payload;
+    if (!spec->results_folder.size && !spec->joblog.size)
+        result->payload.size = wire_result_failed(result) ? MIN(result->payload.size, SHOWN_PAYLOAD_BYTES) : 0;
+}
+
 /* `task` is ending, and `agent` may be NULL. */
 static void gather(struct coord_task *task, const struct coord_member *agent, msg_Result result)
 {
@@ -104,13 +116,12 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
     result.shared_agent = agent && !agent->user ? agent->id : 0;
     result.attempt.proof = 0;
-    result.values_key = wire_hash_key(task->task.payload);
-    result.taken_unix_ns = base_clock_ns(CLOCK_REALTIME);
     result.skipped = false;
-    result.payload =
-        bytes_at(task->task.payload.data, failed ? MIN(task->task.payload.size, SHOWN_PAYLOAD_BYTES) : 0);
-    if (job->spec.results_folder.size || job->spec.joblog.size)
-        result.payload = task->task.payload;
+    result.payload.size = 0;
+    if (job->spec.kind == msg_TASK_OPAQUE)
+        result.machine = agent ? coord_alias_number(job->pool, job->status.id, agent->id) : 0;
+    else
+        add_values(task, &result);
     WIRE_LIST_ADD(job->results, Result, &result);
     g_array_append_val(job->receipts, receipt);
     if (failed)

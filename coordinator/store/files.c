@@ -38,6 +38,7 @@ void coord_store_open_files(struct coord_store *store)
 
     store->folders_to_sync = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     store->files_to_remove = g_array_new(FALSE, FALSE, sizeof(struct file_name));
+    store->last_use = SQL_NUMBER(store->sql, "SELECT max(rowid) FROM job_file");
     base_remove_tree(AT_FDCWD, incoming);
     if (mkdir(files, 0700) == 0)
         g_hash_table_add(store->folders_to_sync, g_strdup(store->folder));
@@ -52,9 +53,9 @@ char *coord_store_incoming_path(const struct coord_store *store)
 void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
 {
     SQL_RUN(store->sql,
-            "INSERT INTO job_file (job, user, hash, size) SELECT id, user, ?, ? FROM job WHERE id = ? "
+            "INSERT INTO job_file (rowid, job, user, hash, size) SELECT ?, id, user, ?, ? FROM job WHERE id = ? "
             "ON CONFLICT DO UPDATE SET uses = uses + 1",
-            SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(job));
+            SQL_INT(++store->last_use), SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(job));
 }
 
 void coord_store_unuse_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
@@ -166,12 +167,12 @@ bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_
     return true;
 }
 
-int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t max_count)
+int coord_store_release_files(struct coord_store *store, uint64_t job, uint64_t cursor, uint32_t max_count)
 {
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql,
                                              "DELETE FROM job_file WHERE rowid IN (SELECT rowid FROM "
-                                             "job_file WHERE job = ? LIMIT ?) RETURNING user, hash",
-                                             SQL_INT(job), SQL_INT(max_count));
+                                             "job_file WHERE job = ? AND rowid > ? LIMIT ?) RETURNING user, hash",
+                                             SQL_INT(job), SQL_INT(cursor), SQL_INT(max_count));
     int count = 0;
 
     for (; base_sql_row(row); count++)

@@ -28,9 +28,10 @@ void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user,
 {
     SQL_RUN(
         store->sql,
-        "INSERT INTO job (id, user, state, keep_order, in_place, created_unix_s) VALUES (?, ?, ?, ?, ?, ?)",
+        "INSERT INTO job (id, user, state, keep_order, in_place, in_rounds, created_unix_s) "
+"VALUES (?, ?, ?, ?, ?, ?, ?)",
         SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
-        SQL_INT(spec->in_place), SQL_REAL(base_unix_s()));
+        SQL_INT(spec->in_place), SQL_INT(spec->kind == msg_TASK_OPAQUE), SQL_REAL(base_unix_s()));
     coord_store_set_spec(store, job, spec);
 }
 
@@ -68,7 +69,8 @@ void coord_store_trouble_job(struct coord_store *store, uint64_t job)
 void coord_store_abandon_job(struct coord_store *store, uint64_t job)
 {
     if (!SQL_RUN(store->sql,
-                 "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial WHERE id = ? AND open",
+                 "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial "
+"WHERE id = ? AND open AND NOT " COORD_OUTLIVES_SUBMITTER,
                  SQL_INT(job)))
         return;
     if (SQL_NUMBER(store->sql, "SELECT state FROM job WHERE id = ?", SQL_INT(job)) == msg_JOB_STAGING)
@@ -196,7 +198,7 @@ bool coord_store_remove_job(struct coord_store *store, uint64_t job)
         coord_store_cancel_job(store, job);
     if (!DELETE_SOME(store, "result", job, EXPIRY_ROWS) && !DELETE_SOME(store, "input", job, EXPIRY_ROWS) &&
         !DELETE_SOME(store, "axis_page", job, EXPIRY_ROWS / 100) &&
-        !coord_store_release_files(store, job, EXPIRY_ROWS / 10))
+        !coord_store_release_files(store, job, 0, EXPIRY_ROWS / 10))
         SQL_RUN(store->sql, "DELETE FROM job WHERE id = ?", SQL_INT(job));
     return SQL_NUMBER(store->sql, "SELECT 1 FROM job WHERE id = ?", SQL_INT(job));
 }

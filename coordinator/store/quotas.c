@@ -23,7 +23,8 @@ uint32_t coord_store_next_full_user(struct coord_store *store, uint32_t after)
 
 bool coord_store_is_collectable(struct coord_store *store, uint64_t job)
 {
-    return SQL_NUMBER(store->sql, "SELECT 1 FROM job JOIN result ON job = id AND place = cursor WHERE id = ?",
+    return SQL_NUMBER(store->sql, "SELECT 1 FROM job JOIN result ON job = id AND place = cursor "
+"WHERE id = ? AND NOT in_rounds",
                       SQL_INT(job));
 }
 

@@ -100,7 +100,7 @@ void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *
 
 void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all)
 {
-    SQL_RUN(store->sql, "UPDATE job SET cursor = ?1 WHERE id = ?2 AND cursor < ?1", SQL_INT(cursor),
+    SQL_RUN(store->sql, "UPDATE job SET cursor = ?1 WHERE id = ?2 AND cursor < ?1 AND NOT in_rounds", SQL_INT(cursor),
             SQL_INT(job));
     if (all)
         SQL_RUN(store->sql, "UPDATE job SET collected_unix_s = ? WHERE id = ? AND collected_unix_s IS NULL",

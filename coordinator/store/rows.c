@@ -12,6 +12,8 @@ void coord_store_get_rows(struct coord_store *store, uint64_t job, msg_Rows *row
     msg_JobStatus status;
 
     coord_store_get_status(store, job, COORD_COMMAND, storage, &status);
+    bool is_opaque = status.spec.kind == msg_TASK_OPAQUE;
+    rows->next = MAX(rows->next, is_opaque ? status.cursor : 0);
     rows->end = MIN(rows->end, status.tasks);
     if (rows->next >= rows->end)
         return;
@@ -25,7 +27,7 @@ void coord_store_get_rows(struct coord_store *store, uint64_t job, msg_Rows *row
     struct bytes tasks = bytes_of(payloads);
 
     for (msg_Task task; out_list->len < PAGE_MAX_BYTES && WIRE_LIST_NEXT(&tasks, Task, &task); rows->next++) {
-        msg_Row row = {rows->next, task.payload};
+        msg_Row row = {rows->next, bytes_at(task.payload.data, is_opaque ? 0 : task.payload.size)};
         bool is_finished = has_finished && base_sql_uint(finished, 0) == row.task;
         row.has_result = is_finished && WIRE_DECODE(base_sql_bytes(finished, 1), Result, &row.result);
         row.result.payload.size = 0;

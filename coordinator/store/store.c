@@ -62,6 +62,10 @@ static const char *const migrations[] = {
     "CREATE TABLE checkpoint (job INTEGER NOT NULL, task INTEGER NOT NULL, user INTEGER NOT NULL,"
     "  hash BLOB NOT NULL, size INTEGER NOT NULL, saved_s REAL NOT NULL, PRIMARY KEY (job, task));"
     "CREATE INDEX checkpoint_by_file ON checkpoint (user, hash)",
+
+    /* In a plugin's job, rows of job_file after `last_own_file` are the present round's. */
+    "ALTER TABLE job ADD in_rounds INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE job ADD last_own_file INTEGER",
     NULL,
 };
 
@@ -86,7 +90,7 @@ static void recover_jobs(struct coord_store *store)
     uint64_t job;
 
     /* No submitter survives a restart, and nothing tells which tasks of a job in place had begun. */
-    while ((job = SQL_NUMBER(store->sql, "SELECT id FROM job WHERE open")))
+    while ((job = SQL_NUMBER(store->sql, "SELECT id FROM job WHERE open AND NOT " COORD_OUTLIVES_SUBMITTER)))
         coord_store_abandon_job(store, job);
     while ((job = SQL_NUMBER(store->sql, "SELECT id FROM job WHERE in_place AND finished_unix_s IS NULL")))
         coord_store_cancel_job(store, job);

@@ -10,6 +10,9 @@
 /* Files up to this size live in the database, where they share its commits. */
 #define COORD_SMALL_FILE_BYTES (64 * KIB)
 
+/* Of a job's row: a plugin's dispatcher can come back to it. */
+#define COORD_OUTLIVES_SUBMITTER "(in_rounds AND tasks AND NOT in_place)"
+
 struct coord_store {
     struct base_sql *sql;
     char *folder;
@@ -17,6 +20,7 @@ struct coord_store {
     uint64_t pool_id;
     uint64_t epoch; /* counts the coordinator's starts */
     uint8_t secret[WIRE_SECRET_BYTES];
+    uint64_t last_use; /* a rowid of job_file: cursors count on none being used twice */
     /* Of the transaction in hand. */
     GHashTable *folders_to_sync;
     GArray *files_to_remove;
@@ -160,6 +164,17 @@ void coord_store_review_wait(struct coord_store *store, uint64_t job);
 /* Has the job stage again, without its inputs and its failures. */
 void coord_store_reopen_job(struct coord_store *store, uint64_t job, uint64_t first_serial);
 
+/* ---- rounds.c */
+
+/* The first task that has not been forgotten. */
+uint64_t coord_store_first_kept(struct coord_store *store, uint64_t job);
+
+/* So many tasks of a new round are coming. If all before have ended, a bounded part of them is deleted. */
+void coord_store_forget_rounds(struct coord_store *store, uint64_t job, uint64_t n_new);
+
+/* Deletes what was sent of a round that no Grow ended. */
+void coord_store_drop_unfinished_round(struct coord_store *store, uint64_t job);
+
 /* ---- rows.c */
 
 /* Appends a Row for some of the tasks from `next` on, and advances it. */
@@ -261,8 +276,8 @@ void coord_store_drop_file(struct coord_store *store, uint64_t user, const uint8
 bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_t hash[WIRE_HASH_BYTES],
                            char **out_path, GString *out_content);
 
-/* Lets go of up to `max_count` of a job's files, and returns how many. */
-int coord_store_release_files(struct coord_store *store, uint64_t job, uint32_t max_count);
+/* Lets go of up to `max_count` of the files that a job took up after row `cursor`, and returns how many. */
+int coord_store_release_files(struct coord_store *store, uint64_t job, uint64_t cursor, uint32_t max_count);
 
 /* The file system's part of a commit: before it, and after it. */
 void coord_store_sync_files(struct coord_store *store);

@@ -163,6 +163,9 @@ static int make_task(struct maker *maker, uint64_t number, GString *out_list)
 int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next,
                           uint64_t end, uint32_t max_count, GString *out_list)
 {
+    uint64_t first_kept = coord_store_first_kept(store, job);
+    *next = MAX(*next, first_kept);
+
     AUTO_RESET sqlite3_stmt *finished =
         SQL_QUERY(store->sql, "SELECT task FROM result WHERE job = ? AND task >= ? ORDER BY task",
                   SQL_INT(job), SQL_INT(*next));

@@ -180,6 +180,15 @@ uint32_t sc_planner_running_on(const struct sc_planner *planner, uint32_t agent)
 /* Whether the agent suits the task and lends cores now, free or not. */
 bool sc_planner_could_run(const struct sc_planner *planner, uint32_t task, uint32_t agent);
 
+/* What an agent could do for a job's tasks of one shape. */
+struct sc_capacity {
+    uint32_t lanes, idle_lanes; /* with the cores that its owner leaves; and beside what it runs now */
+    float speed;                /* its index, less what its forecast expects to lose over the horizon */
+};
+
+struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_t job, uint32_t agent,
+                                       struct sc_shape shape, float horizon_s);
+
 float sc_planner_usage_cores(struct sc_planner *planner, uint32_t user);
 
 /* What a job's next task waits for. */

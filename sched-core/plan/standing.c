@@ -1,5 +1,5 @@
 /* How a job stands, and what it waits for. */
-#include "sched-core/plan/books.h"
+#include "sched-core/plan/odds.h"
 
 static void count_attempts(const struct sc_planner *planner, const struct job *job,
                            struct sc_standing *standing)
@@ -69,4 +69,22 @@ struct sc_standing sc_planner_standing(const struct sc_planner *planner, uint32_
     count_attempts(planner, &planner->jobs[job], &standing);
     find_wait(planner, &planner->jobs[job], &standing);
     return standing;
+}
+
+struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_t job, uint32_t slot,
+                                       struct sc_shape shape, float horizon_s)
+{
+    const struct agent *agent = &planner->agents[slot];
+
+    if (agent->is.is_off || !sc_agent_suits(agent, &planner->jobs[job], shape))
+        return (struct sc_capacity){0};
+
+    /* Over a shorter time, the curve's sums differ by less than their rounding. */
+    float span_s = fmaxf(horizon_s, 1), now_s = sc_curve_now_s(planner, agent);
+    float free_s = sc_curve_at(&agent->curve, SC_SUM_FREE, now_s + span_s) - sc_curve_at(&agent->curve, SC_SUM_FREE, now_s);
+    return (struct sc_capacity){
+        sc_shape_count(agent->is.free, (struct sc_shape){0}, shape),
+        sc_shape_count(agent->is.free, agent->used, shape),
+        sc_fit_of(planner, job, SC_NONE, slot).speed * fminf(fmaxf(free_s / span_s, 0.01F), 1),
+    };
 }
