@@ -214,7 +214,8 @@ static void run_plugin(struct launcher *launcher)
         end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
     } else {
         if (!launcher->plugin)
-            launcher->plugin = cell_plugin_new(spec, &launcher->runner, &launcher->output, launcher->places.cache_fd);
+            launcher->plugin =
+                cell_plugin_new(spec, &launcher->runner, &launcher->output, launcher->places.cache_fd);
         cell_plugin_run(launcher->plugin);
     }
 }

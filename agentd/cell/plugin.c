@@ -41,8 +41,8 @@ struct batch {
     uint32_t n_tasks, n_ended;
     struct bytes rests[AGENT_PLUGIN_BATCH_MAX_TASKS]; /* of the worker's list, after each */
     float costs_s[AGENT_PLUGIN_BATCH_MAX_TASKS];
-    bool is_cut;                          /* the worker has had the rest back */
-    int64_t start_mono_ns, look_mono_ns;  /* of the running task */
+    bool is_cut;                           /* the worker has had the rest back */
+    int64_t start_mono_ns, look_mono_ns;   /* of the running task */
     uint64_t first_ticks, ticks, n_asleep; /* at its first look, and its latest; looks */
 };
 
@@ -51,9 +51,11 @@ struct cell_plugin *cell_plugin_new(const msg_JobSpec *spec, struct cell_runner 
 {
     struct cell_slate *slate =
         mmap(NULL, sizeof *slate, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    struct cell_plugin plugin = {spec, bytes_to_text(spec->plugin), runner, output, cache_fd, slate, .cue_fd = -1};
+    struct cell_plugin plugin = {spec,        bytes_to_text(spec->plugin), runner, output, cache_fd, slate,
+                                 .cue_fd = -1};
 
-    cell_must(slate == MAP_FAILED ? -1 : madvise(slate, sizeof *slate, MADV_DONTDUMP), "map memory for a plugin");
+    cell_must(slate == MAP_FAILED ? -1 : madvise(slate, sizeof *slate, MADV_DONTDUMP),
+              "map memory for a plugin");
     return g_memdup2(&plugin, sizeof plugin);
 }
 
@@ -136,9 +138,9 @@ static void fill_slate(const struct cell_plugin *plugin, struct batch *batch)
     struct bytes rest = plugin->output->batch;
 
     slate->used_bytes = slate->n_started = slate->n_done = 0;
-    for (msg_Task task; batch->n_tasks < AGENT_PLUGIN_BATCH_MAX_TASKS &&
-                        slate->used_bytes < CELL_SLATE_BATCH_BYTES / 2 && WIRE_LIST_NEXT(&rest, Task, &task) &&
-                        put_task(plugin, &task, &slate->slots[batch->n_tasks]) == 0;
+    for (msg_Task task;
+         batch->n_tasks < AGENT_PLUGIN_BATCH_MAX_TASKS && slate->used_bytes < CELL_SLATE_BATCH_BYTES / 2 &&
+         WIRE_LIST_NEXT(&rest, Task, &task) && put_task(plugin, &task, &slate->slots[batch->n_tasks]) == 0;
          batch->n_tasks++) {
         batch->rests[batch->n_tasks] = rest;
         batch->costs_s[batch->n_tasks] = task.traits.cost_s;
@@ -169,7 +171,8 @@ static void take_results(const struct cell_plugin *plugin, struct batch *batch, 
         size_t end = MIN(slot.reply.at + MIN(slot.reply.size, FALLOW_MAX_BYTES), sizeof slate->bytes);
         for (size_t at = slot.reply.at; at < end; at += WIRE_BATCH_BYTES)
             cell_output_add(plugin->output,
-                            &(msg_Piece){msg_PIECE_REPLY, .data = bytes_at(slate->bytes + at, MIN(end - at, WIRE_BATCH_BYTES))});
+                            &(msg_Piece){msg_PIECE_REPLY, .data = bytes_at(slate->bytes + at,
+                                                                           MIN(end - at, WIRE_BATCH_BYTES))});
         end_task(plugin, batch, (msg_Result){.run_s = slot.run_s});
     }
 }
@@ -177,11 +180,13 @@ static void take_results(const struct cell_plugin *plugin, struct batch *batch, 
 /* A task is taking long: the worker gets the results before it, and the tasks behind it back. */
 static void cut_batch(const struct cell_plugin *plugin, struct batch *batch)
 {
-    if (batch->is_cut || plugin->slate->n_started == 0)
-        return;
+    uint32_t n_started = plugin->slate->n_started;
 
-    uint32_t n_started = atomic_exchange(&plugin->slate->n_started, AGENT_PLUGIN_BATCH_MAX_TASKS);
-    batch->n_tasks = CLAMP(n_started, batch->n_ended + 1, batch->n_tasks);
+    /* The worker leaves the cell one task, which must be one that has started. */
+    if (batch->is_cut || n_started <= batch->n_ended || n_started > batch->n_tasks ||
+        !atomic_compare_exchange_strong(&plugin->slate->n_started, &n_started, AGENT_PLUGIN_BATCH_MAX_TASKS))
+        return;
+    batch->n_tasks = n_started;
     take_results(plugin, batch, batch->n_tasks - 1);
     plugin->output->batch = batch->rests[batch->n_tasks - 1];
     cell_output_flush(plugin->output);
@@ -190,7 +195,8 @@ static void cut_batch(const struct cell_plugin *plugin, struct batch *batch)
 
 static void send_checkpoint(const struct cell_plugin *plugin)
 {
-    struct bytes rest = bytes_at(plugin->slate->checkpoint, MIN(plugin->slate->checkpoint_bytes, FALLOW_MAX_BYTES));
+    struct bytes rest =
+        bytes_at(plugin->slate->checkpoint, MIN(plugin->slate->checkpoint_bytes, FALLOW_MAX_BYTES));
 
     while (rest.size && plugin->spec->has_saves && !plugin->spec->in_place) {
         struct bytes part = bytes_at(rest.data, MIN(rest.size, WIRE_BATCH_BYTES));
@@ -208,7 +214,8 @@ static void mind_hanging(const struct cell_plugin *plugin, struct batch *batch)
     struct cell_tree tree = cell_tree_look();
     float cost_s = batch->costs_s[batch->n_ended];
     batch->look_mono_ns = base_mono_ns();
-    batch->n_asleep = tree.ticks == batch->ticks && !tree.any_busy && !tree.any_stopped ? batch->n_asleep + 1 : 0;
+    batch->n_asleep =
+        tree.ticks == batch->ticks && !tree.any_busy && !tree.any_stopped ? batch->n_asleep + 1 : 0;
     batch->ticks = tree.ticks;
     batch->first_ticks = batch->first_ticks ? batch->first_ticks : tree.ticks;
 
@@ -228,7 +235,8 @@ static void blame_task(const struct cell_plugin *plugin, struct batch *batch, in
     msg_Result result = cell_result_of(status);
 
     if (!wire_result_failed(&result))
-        result = (msg_Result){.outcome = msg_OUTCOME_STOPPED, .detail = bytes_of_text("its work() called exit()")};
+        result =
+            (msg_Result){.outcome = msg_OUTCOME_STOPPED, .detail = bytes_of_text("its work() called exit()")};
     result.run_s = (float)base_seconds_since(batch->start_mono_ns);
     end_task(plugin, batch, result);
 }
@@ -280,7 +288,8 @@ void cell_plugin_run(struct cell_plugin *plugin)
     int status;
 
     while (plugin->output->batch.size) {
-        batch.n_tasks = batch.n_ended = batch.is_cut = batch.first_ticks = batch.n_asleep = 0;
+        batch.first_ticks = batch.n_asleep = batch.n_tasks = batch.n_ended = 0;
+        batch.is_cut = false;
         batch.start_mono_ns = batch.look_mono_ns = base_mono_ns();
         fill_slate(plugin, &batch);
         if (batch.n_tasks == 0) {

@@ -11,7 +11,8 @@
 /* The host starts no more tasks of a batch once so much of the slate is in use. */
 #define CELL_SLATE_BATCH_BYTES (16 * MIB)
 
-/* One byte on their socket. The launcher answers CELL_CUE_SAVED in kind, once it has copied the checkpoint. */
+/* One byte on their socket. The launcher answers CELL_CUE_SAVED in kind, once it has copied the checkpoint.
+ */
 enum cell_cue {
     CELL_CUE_GO = 'g',
     CELL_CUE_ENDED = 'e',

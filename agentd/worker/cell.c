@@ -30,6 +30,7 @@ struct agent_cell {
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy, frozen;
+    bool is_single; /* it shows one task's own bundles */
     int64_t idle_mono_ns;
     GString *end;          /* an encoded TaskEnd that waits for the spool */
     size_t backlog_bytes;  /* of that spool */
@@ -73,7 +74,8 @@ static bool hosts_plugin(const struct agent_job *job)
 static void add_lent(GString *hashes, struct bytes inputs)
 {
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
-        if (input.blob.size >= AGENT_LEND_MIN_BYTES && hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
+        if (input.blob.size >= AGENT_LEND_MIN_BYTES && !wire_input_is_outside(&input) &&
+            hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
             bytes_append(hashes, bytes_at(input.blob.hash, WIRE_HASH_BYTES));
 }
 
@@ -89,7 +91,7 @@ static GString *lent_for(const struct agent_attempt *attempt)
 
 static bool fits(const struct agent_cell *cell, const struct agent_attempt *attempt)
 {
-    if (cell->job != attempt->job || cell->cores != attempt->cores)
+    if (cell->job != attempt->job || cell->cores != attempt->cores || cell->is_single || attempt->bundles)
         return false;
     if (!attempt->task.inputs.size)
         return !cell->lent->len;
@@ -154,7 +156,8 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
         if (cell->busy)
             continue;
         if (cores + cell->cores > MIN(worker->share.offered_cores, worker->terms.cores) ||
-            base_mono_ns() - cell->idle_mono_ns > (hosts_plugin(cell->job) ? PLUGIN_IDLE_LIFE_NS : IDLE_LIFE_NS))
+            base_mono_ns() - cell->idle_mono_ns >
+                (hosts_plugin(cell->job) ? PLUGIN_IDLE_LIFE_NS : IDLE_LIFE_NS))
             agent_cell_close(cell);
         else
             cores += cell->cores;
@@ -357,7 +360,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     else
         agent_attempt_finish(attempt, result);
     shorten_batch(cell, cell->batch.length);
-    if (end->spent || !cell->link || cell->grace_mono_ns)
+    if (end->spent || cell->is_single || !cell->link || cell->grace_mono_ns)
         agent_cell_close(cell);
 }
 
@@ -471,7 +474,7 @@ static void on_ended(void *context, int error)
 
 /* ---- Starting */
 
-static int send_order(const struct agent_cell *cell, int launcher_fd)
+static int send_order(const struct agent_cell *cell, const struct agent_attempt *attempt, int launcher_fd)
 {
     const msg_JobBrief *brief = &cell->job->brief;
     struct agent_cell_order order = {cell->number, brief->user, cell->cores, cell->limits};
@@ -494,7 +497,8 @@ static int send_order(const struct agent_cell *cell, int launcher_fd)
         add_lent(lent, brief->inputs);
     order.n_lent = (uint32_t)(lent->len / WIRE_HASH_BYTES);
     memcpy(order.lent, lent->str, lent->len);
-    agent_software_order(cell->job->software, &order);
+    if (agent_software_order(attempt, &order) < 0)
+        return -E2BIG;
     if (brief->spec.folder.size)
         memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
     memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);
@@ -516,12 +520,17 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
 
     AUTO_CLOSE int launcher_fd = sockets[1];
     struct agent_cell *cell = g_new(struct agent_cell, 1);
-    *cell = (struct agent_cell){worker,         attempt->job, ++worker->last_cell,
-                                attempt->cores, limits,       .lent = lent_for(attempt)};
+    *cell = (struct agent_cell){worker,
+                                attempt->job,
+                                ++worker->last_cell,
+                                attempt->cores,
+                                limits,
+                                .lent = lent_for(attempt),
+                                .is_single = attempt->bundles != NULL};
     cell->link = wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell);
     g_ptr_array_add(worker->cells, cell);
 
-    int error = send_order(cell, launcher_fd);
+    int error = send_order(cell, attempt, launcher_fd);
     if (error < 0) {
         agent_cell_close(cell);
         return base_fail(out_why, error, "cannot order a cell: %s", g_strerror(-error));
@@ -546,7 +555,10 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
     struct agent_worker *worker = cell->worker;
     float run_s = attempt->job->last_run_s;
     /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
-    guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, hosts_plugin(attempt->job) ? AGENT_PLUGIN_BATCH_MAX_TASKS : BATCH_MAX_TASKS) : 1;
+    guint most = run_s > 0
+                     ? (guint)MIN(BATCH_S / run_s,
+                                  hosts_plugin(attempt->job) ? AGENT_PLUGIN_BATCH_MAX_TASKS : BATCH_MAX_TASKS)
+                     : 1;
     most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
     /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. Snapshots name
      * no task. */

@@ -175,9 +175,12 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
 {
     switch (message->which_body) {
     case msg_Message_session_tag:
+    case msg_Message_take_up_tag:
         if (peer->has_session || !peer->who.user)
             return -EBADMSG;
         peer->has_session = true;
+        if (message->which_body == msg_Message_take_up_tag)
+            return coord_rounds_take_up(peer, message);
         return message->session.has_spec ? coord_submission_start(peer, message)
                                          : coord_delivery_attach(peer, message);
     case msg_Message_values_tag:
@@ -195,8 +198,6 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_reopening_start(peer, message);
     case msg_Message_capacity_tag:
         return coord_rounds_offer(peer, &message->capacity);
-    case msg_Message_take_up_tag:
-        return coord_rounds_take_up(peer);
     case msg_Message_query_tag:
         return coord_query_answer(peer, message);
     case msg_Message_quote_tag:

@@ -133,7 +133,7 @@ int coord_reopening_start(struct coord_peer *peer, const msg_Message *message);
 
 /* Lets the peer add rounds to a plugin's job that has so many tasks. */
 void coord_submission_take_up(struct coord_peer *peer, uint64_t tasks);
-int coord_rounds_take_up(struct coord_peer *peer);
+int coord_rounds_take_up(struct coord_peer *peer, const msg_Message *message);
 int coord_rounds_offer(struct coord_peer *peer, const msg_Capacity *question);
 
 int coord_inspection_rows(struct coord_peer *peer, const msg_Message *message);

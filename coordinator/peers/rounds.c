@@ -19,7 +19,7 @@ int coord_rounds_offer(struct coord_peer *peer, const msg_Capacity *question)
         if (capacity.lanes)
             WIRE_LIST_ADD(machines, Machine,
                           (&(msg_Machine){coord_alias_number(pool, peer->job, agent->who.id), capacity.lanes,
-                                          capacity.idle_lanes, capacity.speed}));
+                                          capacity.idle_lanes, capacity.index, capacity.free_share}));
     }
     coord_peer_send(peer, WIRE_MESSAGE(capacity, question->horizon_s, bytes_of(machines)));
     return 0;
@@ -27,6 +27,8 @@ int coord_rounds_offer(struct coord_peer *peer, const msg_Capacity *question)
 
 static void store_return(struct coord_request *request, struct coord_store *store)
 {
+    if (!coord_request_find_job(request, request->message.take_up.status.id, true))
+        return;
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
     if (request->status.open)
         coord_store_drop_unfinished_round(store, request->job);
@@ -34,23 +36,26 @@ static void store_return(struct coord_request *request, struct coord_store *stor
 
 static void on_returned(struct coord_request *request)
 {
-    if (request->peer->link && !request->peer->submission && request->status.open)
+    request->peer->job = request->job;
+    if (request->peer->link && request->status.open)
         coord_submission_take_up(request->peer, request->status.tasks);
     coord_peer_send(request->peer, WIRE_MESSAGE(take_up, true, request->status));
 }
 
-int coord_rounds_take_up(struct coord_peer *peer)
+int coord_rounds_take_up(struct coord_peer *peer, const msg_Message *message)
 {
-    const struct coord_job *job = coord_job_find(peer->pool, peer->job);
+    uint64_t id = message->take_up.status.id;
+    const struct coord_job *job = coord_job_find(peer->pool, id);
+    bool is_own = job && job->user == peer->who.user;
 
-    if (!peer->job || peer->submission || (job && job->spec.kind != msg_TASK_OPAQUE))
+    if (!id || (is_own && job->spec.kind != msg_TASK_OPAQUE))
         return -EBADMSG;
     /* Its last connection may not have been missed yet. */
-    for (GList *node = peer->pool->members.head, *next; node; node = next) {
+    for (GList *node = peer->pool->members.head, *next; is_own && node; node = next) {
         struct coord_peer *other = node->data;
         next = node->next;
-        if (other->job == peer->job && other->submission)
-            coord_peer_refuse(other, msg_FAULT_REQUEST, "another `fallow` has taken up job %lu.", peer->job);
+        if (other->job == id && other->submission)
+            coord_peer_refuse(other, msg_FAULT_REQUEST, "another `fallow` has taken up job %lu.", id);
     }
-    return coord_request(peer, NULL, store_return, on_returned);
+    return coord_request(peer, message, store_return, on_returned);
 }

@@ -103,7 +103,8 @@ static void add_values(const struct coord_task *task, msg_Result *result)
     result->taken_unix_ns = base_clock_ns(CLOCK_REALTIME);
     result->payload = task->task.payload;
     if (!spec->results_folder.size && !spec->joblog.size)
-        result->payload.size = wire_result_failed(result) ? MIN(result->payload.size, SHOWN_PAYLOAD_BYTES) : 0;
+        result->payload.size =
+            wire_result_failed(result) ? MIN(result->payload.size, SHOWN_PAYLOAD_BYTES) : 0;
 }
 
 /* `task` is ending, and `agent` may be NULL. */

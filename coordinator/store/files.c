@@ -52,10 +52,11 @@ char *coord_store_incoming_path(const struct coord_store *store)
 
 void coord_store_use_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
 {
-    SQL_RUN(store->sql,
-            "INSERT INTO job_file (rowid, job, user, hash, size) SELECT ?, id, user, ?, ? FROM job WHERE id = ? "
-            "ON CONFLICT DO UPDATE SET uses = uses + 1",
-            SQL_INT(++store->last_use), SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(job));
+    SQL_RUN(
+        store->sql,
+        "INSERT INTO job_file (rowid, job, user, hash, size) SELECT ?, id, user, ?, ? FROM job WHERE id = ? "
+        "ON CONFLICT DO UPDATE SET uses = uses + 1",
+        SQL_INT(++store->last_use), SQL_HASH(blob->hash), SQL_INT(blob->size), SQL_INT(job));
 }
 
 void coord_store_unuse_file(struct coord_store *store, uint64_t job, const msg_Blob *blob)
@@ -169,10 +170,11 @@ bool coord_store_find_file(struct coord_store *store, uint64_t job, const uint8_
 
 int coord_store_release_files(struct coord_store *store, uint64_t job, uint64_t cursor, uint32_t max_count)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql,
-                                             "DELETE FROM job_file WHERE rowid IN (SELECT rowid FROM "
-                                             "job_file WHERE job = ? AND rowid > ? LIMIT ?) RETURNING user, hash",
-                                             SQL_INT(job), SQL_INT(cursor), SQL_INT(max_count));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "DELETE FROM job_file WHERE rowid IN (SELECT rowid FROM "
+                  "job_file WHERE job = ? AND rowid > ? LIMIT ?) RETURNING user, hash",
+                  SQL_INT(job), SQL_INT(cursor), SQL_INT(max_count));
     int count = 0;
 
     for (; base_sql_row(row); count++)

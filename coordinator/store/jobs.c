@@ -26,12 +26,11 @@ void coord_store_set_spec(struct coord_store *store, uint64_t job, const msg_Job
 
 void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
 {
-    SQL_RUN(
-        store->sql,
-        "INSERT INTO job (id, user, state, keep_order, in_place, in_rounds, created_unix_s) "
-"VALUES (?, ?, ?, ?, ?, ?, ?)",
-        SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
-        SQL_INT(spec->in_place), SQL_INT(spec->kind == msg_TASK_OPAQUE), SQL_REAL(base_unix_s()));
+    SQL_RUN(store->sql,
+            "INSERT INTO job (id, user, state, keep_order, in_place, in_rounds, created_unix_s) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
+            SQL_INT(spec->in_place), SQL_INT(spec->kind == msg_TASK_OPAQUE), SQL_REAL(base_unix_s()));
     coord_store_set_spec(store, job, spec);
 }
 
@@ -70,10 +69,11 @@ void coord_store_abandon_job(struct coord_store *store, uint64_t job)
 {
     if (!SQL_RUN(store->sql,
                  "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial "
-"WHERE id = ? AND open AND NOT " COORD_OUTLIVES_SUBMITTER,
+                 "WHERE id = ? AND open AND NOT " COORD_OUTLIVES_SUBMITTER,
                  SQL_INT(job)))
         return;
-    if (SQL_NUMBER(store->sql, "SELECT state FROM job WHERE id = ?", SQL_INT(job)) == msg_JOB_STAGING)
+    if (SQL_NUMBER(store->sql, "SELECT state = ? OR in_rounds FROM job WHERE id = ?",
+                   SQL_INT(msg_JOB_STAGING), SQL_INT(job)))
         coord_store_cancel_job(store, job);
     coord_store_settle_job(store, job);
 }
@@ -169,6 +169,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
         status.spec.words = first_words(status.spec.words);
         status.spec.asked_inputs.size = 0;
         status.spec.columns.size = 0;
+        status.spec.has_site = false;
         WIRE_LIST_ADD(out_list, JobStatus, &status);
     }
 }

@@ -18,17 +18,19 @@ void coord_store_forget_rounds(struct coord_store *store, uint64_t job, uint64_t
             "WHERE id = ?1 AND last_own_file IS NULL",
             SQL_INT(job));
     if (SQL_RUN(store->sql,
-                "UPDATE job SET cursor = tasks, shed = tasks WHERE id = ? AND done + failed = tasks AND cursor < tasks",
+                "UPDATE job SET cursor = tasks, shed = tasks WHERE id = ? AND done + failed = tasks AND "
+                "cursor < tasks",
                 SQL_INT(job)))
-        coord_store_release_files(store, job,
-                                  SQL_NUMBER(store->sql, "SELECT last_own_file FROM job WHERE id = ?", SQL_INT(job)),
-                                  UINT32_MAX);
+        coord_store_release_files(
+            store, job, SQL_NUMBER(store->sql, "SELECT last_own_file FROM job WHERE id = ?", SQL_INT(job)),
+            UINT32_MAX);
 
     uint64_t first = coord_store_first_kept(store, job);
     SQL_RUN(store->sql,
             "DELETE FROM result WHERE rowid IN (SELECT rowid FROM result WHERE job = ? AND task < ? LIMIT ?)",
             SQL_INT(job), SQL_INT(first), SQL_INT(FORGOTTEN_ROWS + 2 * n_new));
-    SQL_RUN(store->sql, "DELETE FROM axis_page WHERE job = ? AND axis = 1 AND first < ?", SQL_INT(job), SQL_INT(first));
+    SQL_RUN(store->sql, "DELETE FROM axis_page WHERE job = ? AND axis = 1 AND first < ?", SQL_INT(job),
+            SQL_INT(first));
     SQL_RUN(store->sql, "DELETE FROM input WHERE job = ? AND axis = ? AND key < ?", SQL_INT(job),
             SQL_INT(WIRE_AXIS_TASK), SQL_INT(first));
 }
@@ -37,13 +39,15 @@ void coord_store_drop_unfinished_round(struct coord_store *store, uint64_t job)
 {
     uint64_t tasks = SQL_NUMBER(store->sql, "SELECT tasks FROM job WHERE id = ?", SQL_INT(job));
 
-    SQL_RUN(store->sql, "DELETE FROM axis_page WHERE job = ? AND axis = 1 AND first >= ?", SQL_INT(job), SQL_INT(tasks));
+    SQL_RUN(store->sql, "DELETE FROM axis_page WHERE job = ? AND axis = 1 AND first >= ?", SQL_INT(job),
+            SQL_INT(tasks));
     SQL_RUN(store->sql, "DELETE FROM input WHERE job = ? AND axis = ? AND key >= ?", SQL_INT(job),
             SQL_INT(WIRE_AXIS_TASK), SQL_INT(tasks));
     /* Nobody may have these any more. */
-    SQL_RUN(store->sql,
-            "DELETE FROM job_file WHERE job = ?1 AND rowid > (SELECT last_own_file FROM job WHERE id = ?1) AND "
-            "NOT EXISTS (SELECT 1 FROM file WHERE file.user = job_file.user AND file.hash = job_file.hash)",
-            SQL_INT(job));
+    SQL_RUN(
+        store->sql,
+        "DELETE FROM job_file WHERE job = ?1 AND rowid > (SELECT last_own_file FROM job WHERE id = ?1) AND "
+        "NOT EXISTS (SELECT 1 FROM file WHERE file.user = job_file.user AND file.hash = job_file.hash)",
+        SQL_INT(job));
     coord_store_close_intake(store, job);
 }

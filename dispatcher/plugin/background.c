@@ -19,11 +19,13 @@ static int open_stream(const char *folder, int stream, int flags)
 
 static void redirect(const char *folder, int stream)
 {
-    AUTO_CLOSE int fd =
-        g_mkdir_with_parents(folder, 0700) < 0 ? -1 : open_stream(folder, stream, O_WRONLY | O_CREAT | O_APPEND);
+    AUTO_CLOSE int fd = g_mkdir_with_parents(folder, 0700) < 0
+                            ? -1
+                            : open_stream(folder, stream, O_WRONLY | O_CREAT | O_APPEND);
 
     if (fd < 0 || dup2(fd, stream) < 0)
-        base_die(BASE_EXIT_USAGE, "cannot write in %s: %s.\nSet FALLOW_HOME to a folder of yours.", folder, g_strerror(errno));
+        base_die(BASE_EXIT_USAGE, "cannot write in %s: %s.\nSet FALLOW_HOME to a folder of yours.", folder,
+                 g_strerror(errno));
 }
 
 void disp_background_enter(const char *folder)
@@ -42,8 +44,10 @@ void disp_background_enter(const char *folder)
     }
     if (base_read_all(ends[0], &job, sizeof job) != sizeof job)
         _exit(waitpid(pid, &status, 0) == pid && WIFEXITED(status) ? WEXITSTATUS(status) : BASE_EXIT_FAILED);
-    base_log("job %lu makes its rounds in the background, here: they pause while this machine sleeps or is off.\n"
-             "`fallow wait %lu` shows its output, and goes on after a restart.", job, job);
+    base_log(
+        "job %lu makes its rounds in the background, here: they pause while this machine sleeps or is off.\n"
+        "`fallow wait %lu` shows its output, and goes on after a restart.",
+        job, job);
     printf("%lu\n", job);
     _exit(fflush(stdout) == 0 ? BASE_EXIT_DONE : BASE_EXIT_FAILED);
 }
@@ -75,7 +79,8 @@ void disp_background_show(const char *folder)
             disp_print_or_die(stream, bytes_at(data, (size_t)size));
             shown += size;
             if (pwrite(shown_fd, &shown, sizeof shown, place) < 0)
-                base_die(BASE_EXIT_USAGE, "cannot write %s: %s.\nCheck the room there.", path, g_strerror(errno));
+                base_die(BASE_EXIT_USAGE, "cannot write %s: %s.\nCheck the room there.", path,
+                         g_strerror(errno));
         }
     }
 }

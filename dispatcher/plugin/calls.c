@@ -134,8 +134,14 @@ static void write_file(struct fallow_job *job, const char *path, const void *dat
 
 void disp_host_init_calls(struct disp_host *host)
 {
-    host->job = (struct fallow_job){.text = text, .number = number, .integer = integer, .resize = resize,
-                                    .emit = emit, .progress = progress, .write = write_file, .fail = fail};
+    host->job = (struct fallow_job){.text = text,
+                                    .number = number,
+                                    .integer = integer,
+                                    .resize = resize,
+                                    .emit = emit,
+                                    .progress = progress,
+                                    .write = write_file,
+                                    .fail = fail};
     host->items = g_string_new(NULL);
     host->traits = g_string_new(NULL);
     host->written = g_hash_table_new(g_str_hash, g_str_equal);

@@ -107,7 +107,8 @@ _Noreturn static void die_cancelled(const struct disp_courier *courier, int stat
 {
     disp_screen_clear();
     courier->on_cancelled(courier->context);
-    base_die(status, "job %lu was cancelled.\n`fallow retry %lu` goes on from its last round.", courier->id, courier->id);
+    base_die(status, "job %lu was cancelled.\n`fallow retry %lu` goes on from its last round.", courier->id,
+             courier->id);
 }
 
 static void run_loop(struct disp_courier *courier)
@@ -122,7 +123,8 @@ static void run_loop(struct disp_courier *courier)
     if (!courier->id)
         base_die(status, "stopped before the job was accepted.");
     if (courier->signal_number != SIGINT || !courier->cancels || !courier->client->link)
-        base_die(status, "stopped; job %lu keeps its state.\n`fallow wait %lu` goes on with it.", courier->id, courier->id);
+        base_die(status, "stopped; job %lu keeps its state.\n`fallow wait %lu` goes on with it.", courier->id,
+                 courier->id);
     disp_courier_cancel(courier);
     die_cancelled(courier, status);
 }
@@ -197,7 +199,7 @@ void disp_courier_open(struct disp_courier *courier)
     wire_link_send_frames(courier->client->link, bytes_of(courier->shipment->frames));
 }
 
-bool disp_courier_take_up(struct disp_courier *courier, uint64_t id)
+msg_JobStatus disp_courier_take_up(struct disp_courier *courier, uint64_t id)
 {
     msg_Message answer;
 
@@ -211,16 +213,17 @@ bool disp_courier_take_up(struct disp_courier *courier, uint64_t id)
     }
     courier->tasks = answer.take_up.status.tasks;
     courier->first_kept = answer.take_up.status.cursor;
-    if (answer.take_up.status.state == msg_JOB_CANCELLED)
-        die_cancelled(courier, BASE_EXIT_FAILED);
-    return answer.take_up.status.open;
+    return answer.take_up.status;
 }
 
-void disp_courier_reconnect(struct disp_courier *courier)
+bool disp_courier_reconnect(struct disp_courier *courier)
 {
     redial(courier);
-    if (!disp_courier_take_up(courier, courier->id))
-        disp_courier_open(courier);
+
+    msg_JobStatus status = disp_courier_take_up(courier, courier->id);
+    if (status.state == msg_JOB_CANCELLED)
+        die_cancelled(courier, BASE_EXIT_FAILED);
+    return status.open;
 }
 
 bool disp_courier_close(struct disp_courier *courier, msg_JobStatus *out_status)
@@ -270,7 +273,8 @@ bool disp_courier_submit(struct disp_courier *courier, const msg_SavedRound *rou
     msg_Message answer;
 
     g_hash_table_remove_all(courier->large);
-    for (struct bytes item, trait; wire_list_next(&all_items, &item) && wire_list_next(&all_traits, &trait); number++) {
+    for (struct bytes item, trait; wire_list_next(&all_items, &item) && wire_list_next(&all_traits, &trait);
+         number++) {
         if (item.size > WIRE_PAYLOAD_MAX_BYTES)
             add_large(courier, number, item, inputs);
         wire_list_add(items, bytes_at(item.data, item.size > WIRE_PAYLOAD_MAX_BYTES ? 0 : item.size));
@@ -333,13 +337,15 @@ bool disp_courier_fetch(struct disp_courier *courier, struct bytes results, cons
             continue;
         g_autofree char *path = g_strdup_printf("%s/%lu", folder, result.attempt.task);
         courier->n_fetching++;
-        wire_fetch(courier->fetcher,
-                   &(struct wire_fetch_order){courier->id, result.stored, path, .done = on_fetched, .context = courier});
+        wire_fetch(courier->fetcher, &(struct wire_fetch_order){courier->id, result.stored, path,
+                                                                .done = on_fetched, .context = courier});
     }
     while (courier->n_fetching)
         run_loop(courier);
     if (courier->fetch_error < 0 && courier->fetch_error != -ECANCELED)
-        base_die(BASE_EXIT_FAILED, "cannot fetch a result to %s: %s.\n`fallow cancel %lu`, then `fallow retry %lu`, runs "
-                 "the round again.", folder, wire_fetch_explain(courier->fetch_error), courier->id, courier->id);
+        base_die(BASE_EXIT_FAILED,
+                 "cannot fetch a result to %s: %s.\n`fallow cancel %lu`, then `fallow retry %lu`, runs "
+                 "the round again.",
+                 folder, wire_fetch_explain(courier->fetch_error), courier->id, courier->id);
     return courier->fetch_error == 0;
 }

@@ -35,11 +35,14 @@ static const struct machine *learn(struct disp_offer *offer, const msg_Machine *
     struct machine *machine = g_hash_table_lookup(offer->machines, GUINT_TO_POINTER(offered->number));
 
     if (!machine)
-        g_hash_table_insert(offer->machines, GUINT_TO_POINTER(offered->number), machine = g_new0(struct machine, 1));
+        g_hash_table_insert(offer->machines, GUINT_TO_POINTER(offered->number),
+                            machine = g_new0(struct machine, 1));
     if (machine->run_s >= LEAST_RUN_S) {
         double seen = machine->cost_s / machine->run_s / offered->index;
-        *machine = (struct machine){
-            .correction = machine->correction > 0 ? pow(seen, NEW_WEIGHT) * pow(machine->correction, 1 - NEW_WEIGHT) : seen};
+        *machine = (struct machine){.correction =
+                                        machine->correction > 0
+                                            ? pow(seen, NEW_WEIGHT) * pow(machine->correction, 1 - NEW_WEIGHT)
+                                            : seen};
     }
     return machine;
 }
@@ -68,7 +71,8 @@ void disp_offer_set(struct disp_offer *offer, struct bytes machines, uint32_t mo
     g_array_set_size(offer->cores, 0);
     while (WIRE_LIST_NEXT(&machines, Machine, &offered)) {
         double correction = learn(offer, &offered)->correction;
-        struct fallow_core core = {offered.number, offered.index * offered.free_share * (correction > 0 ? correction : usual)};
+        struct fallow_core core = {offered.number, offered.index * offered.free_share *
+                                                       (correction > 0 ? correction : usual)};
         /* In a full pool the tasks wait for their user's turn, on any core. */
         for (uint32_t lane = 0; lane < (n_idle ? offered.idle_lanes : offered.lanes); lane++)
             g_array_append_val(offer->cores, core);

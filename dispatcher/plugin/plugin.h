@@ -15,6 +15,7 @@ struct disp_plugin {
     char *path;       /* absolute */
     const struct fallow_plugin *calls;
     GHashTable *values; /* by key */
+    msg_Blob blob;      /* of its file, once it has a job */
 };
 
 /* Where fallow's own plugins are; a new string. */
@@ -22,8 +23,16 @@ char *disp_plugins_folder(void);
 
 /* `name` is one of those, or a file. */
 void disp_plugin_open(struct disp_plugin *plugin, const char *name);
-void disp_plugin_describe(const struct disp_plugin *plugin);
 void disp_plugin_take_keys(struct disp_plugin *plugin, char *const *words);
+
+/* Prints its usage, and returns the exit status. */
+int disp_plugin_describe(const char *name);
+
+/* ---- job.c */
+
+/* The feed gets the job's spec and shipment, and its frames the Inputs. */
+void disp_plugin_make_job(struct disp_plugin *plugin, const struct disp_request *request,
+                          const struct disp_client *pool, struct disp_feed *out_feed);
 
 /* ---- record.c: what outlasts the process */
 
@@ -92,12 +101,12 @@ struct disp_courier {
 
 void disp_courier_connect(struct disp_courier *courier);
 
-/* Starts a new job, or goes on with one; that returns false if it has ended. */
+/* Starts a new job; or goes on with one, and returns how that stands. */
 void disp_courier_open(struct disp_courier *courier);
-bool disp_courier_take_up(struct disp_courier *courier, uint64_t id);
+msg_JobStatus disp_courier_take_up(struct disp_courier *courier, uint64_t id);
 
-/* Waits for the pool for as long as it takes. */
-void disp_courier_reconnect(struct disp_courier *courier);
+/* Waits for the pool for as long as it takes. False if the job has been closed. */
+bool disp_courier_reconnect(struct disp_courier *courier);
 
 /* What these two give lasts until the next call. */
 bool disp_courier_ask_offer(struct disp_courier *courier, double horizon_s, struct bytes *out_machines);
@@ -129,6 +138,7 @@ void disp_background_show(const char *folder);
 struct disp_host {
     struct fallow_job job; /* first: the plugin's calls bring only this */
     struct disp_plugin plugin;
+    struct disp_feed feed;
     struct disp_courier courier;
     struct disp_record record;
     struct disp_offer offer;

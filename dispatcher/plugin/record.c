@@ -41,8 +41,9 @@ char *disp_record_find(uint64_t recipe)
 
 _Noreturn static void die_unwritable(const char *folder, int error)
 {
-    base_die(BASE_EXIT_USAGE, "cannot save the job's state in %s: %s.\nCheck the permissions, and the room there.",
-             folder, g_strerror(error));
+    base_die(BASE_EXIT_USAGE,
+             "cannot save the job's state in %s: %s.\nCheck the permissions, and the room there.", folder,
+             g_strerror(error));
 }
 
 bool disp_record_open(struct disp_record *record, char *folder)
@@ -104,7 +105,8 @@ void disp_record_save(struct disp_record *record, msg_SavedRound *round)
     round->serial++;
     wire_encode(content, &msg_SavedRound_msg, round);
     wire_hash_bytes(bytes_after(bytes_of(content), header_bytes), (uint8_t *)content->str);
-    memcpy(content->str + WIRE_HASH_BYTES, &(uint64_t){GUINT64_TO_LE(content->len - header_bytes)}, sizeof(uint64_t));
+    memcpy(content->str + WIRE_HASH_BYTES, &(uint64_t){GUINT64_TO_LE(content->len - header_bytes)},
+           sizeof(uint64_t));
 
     int *fd = &record->slot_fds[slot];
     if (*fd < 0) {
@@ -129,7 +131,8 @@ int disp_record_status(const struct disp_record *record)
 
 void disp_record_set_status(const struct disp_record *record, int status)
 {
-    g_autofree char *path = g_build_filename(record->folder, STATUS_NAME, NULL), *text = g_strdup_printf("%d\n", status);
+    g_autofree char *path = g_build_filename(record->folder, STATUS_NAME, NULL),
+                    *text = g_strdup_printf("%d\n", status);
     AUTO_CLOSE int folder_fd = open(record->folder, O_PATH | O_CLOEXEC);
 
     if (status < 0)

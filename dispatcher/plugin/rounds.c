@@ -2,6 +2,7 @@
  * whoever loads it can take its results from the pool, or have them made again. */
 #include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -39,11 +40,13 @@ static void show(void *context, const msg_Plan *plan)
         return;
     }
 
-    uint64_t n_done = MIN(plan->status.done + plan->status.failed - MIN(round->first, plan->status.done), round->count);
+    uint64_t n_done =
+        MIN(plan->status.done + plan->status.failed - MIN(round->first, plan->status.done), round->count);
     double part = (double)n_done / (double)MAX(round->count, 1);
     g_autofree char *text = g_strdup_printf("round %lu  %lu/%lu  %s", round->number + 1, n_done, round->count,
                                             obstacle ? obstacle : "");
-    disp_screen_draw(round->share > 0 ? round->share_before + part * (round->share - round->share_before) : part, text);
+    disp_screen_draw(
+        round->share > 0 ? round->share_before + part * (round->share - round->share_before) : part, text);
 }
 
 static void note_cancelled(void *host)
@@ -59,6 +62,12 @@ static void save(struct disp_host *host)
     disp_record_save(&host->record, &host->round);
 }
 
+static void reconnect(struct disp_host *host)
+{
+    if (!disp_courier_reconnect(&host->courier))
+        disp_courier_open(&host->courier);
+}
+
 /* ---- One round */
 
 static void emit_round(struct disp_host *host)
@@ -69,7 +78,7 @@ static void emit_round(struct disp_host *host)
 
     if (!machines || base_seconds_since(host->offer.asked_mono_ns) > OFFER_LIFE_S) {
         while (!disp_courier_ask_offer(&host->courier, host->job.last_round_s, &answer))
-            disp_courier_reconnect(&host->courier);
+            reconnect(host);
         buffer_free(machines);
         machines = bytes_copy(answer);
         host->offer.asked_mono_ns = base_mono_ns();
@@ -110,8 +119,8 @@ static void take_output(struct disp_host *host, const msg_Result *result, struct
     WIRE_LIST_NEXT(&host->untaken_traits, Traits, &traits);
     if (!wire_result_failed(result)) {
         disp_offer_note_result(&host->offer, result, traits.cost_s);
-        host->plugin.calls->take(
-            &host->job, &(struct fallow_result){host->n_taken, reply->str, reply->len, result->machine, result->run_s});
+        host->plugin.calls->take(&host->job, &(struct fallow_result){host->n_taken, reply->str, reply->len,
+                                                                     result->machine, result->run_s});
     } else if (host->n_failed++ < MAX_FAILURES_SHOWN) {
         g_autofree char *text = disp_failure_text(result);
         disp_screen_log("%s.", text);
@@ -143,7 +152,8 @@ static bool take_results(struct disp_host *host, struct bytes results)
         if (!file)
             base_die(BASE_EXIT_FAILED, "%s.", error->message);
         unlink(path);
-        take_output(host, &result, bytes_at(g_mapped_file_get_contents(file), g_mapped_file_get_length(file)));
+        take_output(host, &result,
+                    bytes_at(g_mapped_file_get_contents(file), g_mapped_file_get_length(file)));
     }
     return true;
 }
@@ -181,7 +191,7 @@ static void play_round(struct disp_host *host)
     host->n_taken = 0;
     host->untaken_traits = host->round.traits;
     while (!try_round(host))
-        disp_courier_reconnect(&host->courier);
+        reconnect(host);
     host->job.last_round_s = base_seconds_since(start_mono_ns);
     host->job.round++;
 }
@@ -195,13 +205,15 @@ static int finish(struct disp_host *host)
 
     flush_stdout();
     disp_record_set_status(&host->record, status);
-    while (!disp_courier_close(&host->courier, &ended) && disp_courier_return(&host->courier))
+    while (!disp_courier_close(&host->courier, &ended) && disp_courier_reconnect(&host->courier))
         ;
     disp_background_announce(host->record.folder, host->courier.id);
     if (host->n_failed)
-        disp_screen_log("%lu of the %lu task%s of round %lu failed, so the job has stopped.\n`fallow retry %lu` runs that "
-                        "round again, with the plugin as it then is.", host->n_failed, host->round.count,
-                        base_plural(host->round.count), host->round.number + 1, host->courier.id);
+        disp_screen_log("%lu of the %lu task%s of round %lu failed, so the job has stopped.\n`fallow retry "
+                        "%lu` runs that "
+                        "round again, with the plugin as it then is.",
+                        host->n_failed, host->round.count, base_plural(host->round.count),
+                        host->round.number + 1, host->courier.id);
     else if (ended.tasks && !host->is_detached)
         disp_progress_sum_up(&ended, 0);
     if (!host->n_failed && !host->is_detached)
@@ -214,7 +226,8 @@ static void restore(struct disp_host *host, const msg_SavedRound *saved)
 {
     bool is_same_plugin = bytes_equal(saved->plugin_hash, host->round.plugin_hash);
     bool is_reachable = saved->job && !host->courier.client->embedded &&
-                        saved->pool == host->courier.client->welcome.pool && disp_record_status(&host->record) < 0;
+                        saved->pool == host->courier.client->welcome.pool &&
+                        disp_record_status(&host->record) < 0;
     msg_SavedRound fresh = host->round;
 
     host->round = *saved;
@@ -226,13 +239,14 @@ static void restore(struct disp_host *host, const msg_SavedRound *saved)
         memcpy(host->job.resize(&host->job, saved->state.size), saved->state.data, saved->state.size);
     disp_record_set_status(&host->record, -1);
 
-    bool is_open = is_reachable && disp_courier_take_up(&host->courier, saved->job);
+    bool is_open = is_reachable && disp_courier_take_up(&host->courier, saved->job).open;
     /* The two halves must be of one build. */
     if (is_open && !is_same_plugin)
         disp_courier_cancel(&host->courier);
     if (!is_open || !is_same_plugin)
         disp_courier_open(&host->courier);
-    disp_screen_log("going on from round %lu%s.", saved->number + 1, host->courier.id ? "" : ", as a new job");
+    disp_screen_log("going on from round %lu%s.", saved->number + 1,
+                    host->courier.id ? "" : ", as a new job");
 }
 
 /* `saved` is NULL for a new job. */
@@ -263,22 +277,20 @@ static int run(struct disp_host *host, const msg_SavedRound *saved)
     return finish(host);
 }
 
-static void prepare(struct disp_host *host, const struct disp_request *request, struct disp_job *job)
+static void prepare(struct disp_host *host, const struct disp_request *request)
 {
-    static struct disp_shipment shipment;
     static GString *arguments;
-    static msg_Blob blob;
 
-    host->courier = (struct disp_courier){disp_client_new(), job, &shipment};
+    host->courier = (struct disp_courier){disp_client_new(), &host->feed.job, &host->feed.shipment};
     disp_host_init_calls(host);
     disp_plugin_open(&host->plugin, request->plugin);
     disp_plugin_take_keys(&host->plugin, request->arguments);
-    disp_plugin_make_job(&host->plugin, request, host->courier.client->embedded, job, &shipment, &blob);
+    disp_plugin_make_job(&host->plugin, request, host->courier.client, &host->feed);
     arguments = g_string_new(NULL);
     for (char **word = request->typed; *word; word++)
         wire_list_add(arguments, bytes_of_text(*word));
     host->round.arguments = bytes_of(arguments);
-    host->round.plugin_hash = bytes_at(blob.hash, sizeof blob.hash);
+    host->round.plugin_hash = bytes_at(host->plugin.blob.hash, WIRE_HASH_BYTES);
 }
 
 /* A lock is its process's own, so it is taken after --detach. */
@@ -293,23 +305,27 @@ static void take_record(struct disp_host *host, char *folder, bool detach)
 
 int disp_plugin_run(const struct disp_request *request)
 {
-    static struct disp_job job;
     struct disp_host *host = &the_host;
     msg_SavedRound saved;
 
-    prepare(host, request, &job);
+    prepare(host, request);
     host->courier.cancels = true;
 
-    char *folder = request->resume ? disp_record_find(job.spec.recipe) : NULL;
+    char *folder = request->resume ? disp_record_find(host->feed.job.spec.recipe) : NULL;
     if (folder)
-        job.spec.submitted_unix_ns = g_ascii_strtoll(strrchr(folder, '-') + 1, NULL, 10);
-    take_record(host, folder ? folder : disp_record_folder(job.spec.recipe, job.spec.submitted_unix_ns), request->detach);
+        host->feed.job.spec.submitted_unix_ns = g_ascii_strtoll(strrchr(folder, '-') + 1, NULL, 10);
+    take_record(host,
+                folder
+                    ? folder
+                    : disp_record_folder(host->feed.job.spec.recipe, host->feed.job.spec.submitted_unix_ns),
+                request->detach);
     if (folder && !request->detach)
         disp_background_show(folder);
     if (folder && disp_record_load(&host->record, &saved))
         return run(host, &saved);
     if (request->resume)
-        base_log("nothing to resume: this command has no unfinished job in this folder, so it starts afresh.");
+        base_log(
+            "nothing to resume: this command has no unfinished job in this folder, so it starts afresh.");
     disp_record_set_status(&host->record, -1);
     return run(host, NULL);
 }
@@ -330,25 +346,30 @@ static int follow(struct disp_record *record, char *folder)
 int disp_plugin_go_on(const msg_JobStatus *status, bool again, bool detach)
 {
     static struct disp_request request;
-    static struct disp_job job;
     static char **arguments;
     struct disp_host *host = &the_host;
     char *folder = disp_record_folder(status->spec.recipe, status->spec.submitted_unix_ns);
     g_autofree char *work = bytes_to_text(status->spec.folder);
     msg_SavedRound saved;
 
-    host->record.folder = folder;
+    sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     if (!g_file_test(folder, G_FILE_TEST_IS_DIR) && status->state == msg_JOB_DONE) {
         base_log("job %lu has been delivered already.", status->id);
         return BASE_EXIT_DONE;
     }
     if (!g_file_test(folder, G_FILE_TEST_IS_DIR))
-        base_die(BASE_EXIT_USAGE, "job %lu is a plugin's, and has no saved state here.\nIt has been finished as another "
-                 "job, or goes on only on the machine that started it.", status->id);
+        base_die(BASE_EXIT_USAGE,
+                 "job %lu is a plugin's, and has no saved state here.\nIt has been finished as another "
+                 "job, or goes on only on the machine that started it.",
+                 status->id);
 
     int ended = again ? -1 : follow(&host->record, folder);
+    /* An embedded pool cancels the job whose dispatcher has gone. */
+    if (!again && ended < 0 && status->state == msg_JOB_CANCELLED && !status->spec.in_place)
+        ended = BASE_EXIT_FAILED;
     if (ended > 0)
-        base_log("job %lu has stopped; `fallow retry %lu` goes on from its last round.", status->id, status->id);
+        base_log("job %lu has stopped; `fallow retry %lu` goes on from its last round.", status->id,
+                 status->id);
     if (ended >= 0)
         return ended;
     if (again)
@@ -356,17 +377,18 @@ int disp_plugin_go_on(const msg_JobStatus *status, bool again, bool detach)
     if (again && !detach)
         disp_background_show(folder);
     if (!disp_record_load(&host->record, &saved))
-        base_die(BASE_EXIT_USAGE, "job %lu has no round left to run.\n`fallow wait %lu` shows what it printed.", status->id, status->id);
+        base_die(BASE_EXIT_USAGE,
+                 "job %lu has no round left to run.\n`fallow wait %lu` shows what it printed.", status->id,
+                 status->id);
     if (chdir(work) < 0)
-        base_die(BASE_EXIT_USAGE, "cannot enter %s, where job %lu runs: %s.", work, status->id, g_strerror(errno));
-    if (again && status->state >= msg_JOB_DONE && saved.job == status->id)
-        saved.job = 0;
+        base_die(BASE_EXIT_USAGE, "cannot enter %s, where job %lu runs: %s.", work, status->id,
+                 g_strerror(errno));
 
     arguments = wire_list_to_strings(saved.arguments);
     optind = 0;
     disp_run_options_parse(&disp_run, (int)g_strv_length(arguments), arguments, &request);
-    prepare(host, &request, &job);
-    job.spec.recipe = status->spec.recipe;
-    job.spec.submitted_unix_ns = status->spec.submitted_unix_ns;
+    prepare(host, &request);
+    host->feed.job.spec.recipe = status->spec.recipe;
+    host->feed.job.spec.submitted_unix_ns = status->spec.submitted_unix_ns;
     return run(host, &saved);
 }

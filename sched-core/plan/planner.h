@@ -183,7 +183,7 @@ bool sc_planner_could_run(const struct sc_planner *planner, uint32_t task, uint3
 /* What an agent could do for a job's tasks of one shape. */
 struct sc_capacity {
     uint32_t lanes, idle_lanes; /* with the cores that its owner leaves; and beside what it runs now */
-    float speed;                /* its index, less what its forecast expects to lose over the horizon */
+    float index, free_share;    /* the second is its forecast's mean over the horizon */
 };
 
 struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_t job, uint32_t agent,

@@ -81,10 +81,12 @@ struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_
 
     /* Over a shorter time, the curve's sums differ by less than their rounding. */
     float span_s = fmaxf(horizon_s, 1), now_s = sc_curve_now_s(planner, agent);
-    float free_s = sc_curve_at(&agent->curve, SC_SUM_FREE, now_s + span_s) - sc_curve_at(&agent->curve, SC_SUM_FREE, now_s);
+    float free_s = sc_curve_at(&agent->curve, SC_SUM_SUPPLY, now_s + span_s) -
+                   sc_curve_at(&agent->curve, SC_SUM_SUPPLY, now_s);
     return (struct sc_capacity){
         sc_shape_count(agent->is.free, (struct sc_shape){0}, shape),
         sc_shape_count(agent->is.free, agent->used, shape),
-        sc_fit_of(planner, job, SC_NONE, slot).speed * fminf(fmaxf(free_s / span_s, 0.01F), 1),
+        agent->is.index,
+        fminf(fmaxf(free_s / span_s, 0.01F), 1),
     };
 }

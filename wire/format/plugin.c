@@ -10,13 +10,14 @@ int wire_plugin_load(const char *path, const struct fallow_plugin **out_plugin, 
     /* Binding now names a missing symbol here, and not in the middle of a task. */
     void *library = dlopen(path, RTLD_NOW);
     if (!library)
-        return base_fail(out_why, -ENOEXEC, "%s.\nBuild it as a shared object, linked to the libraries that it uses",
-                         dlerror());
+        return base_fail(out_why, -ENOEXEC,
+                         "%s.\nBuild it as a shared object, linked to the libraries that it uses", dlerror());
 
     const struct fallow_plugin *plugin = dlsym(library, "fallow_plugin");
     if (!plugin)
-        return base_fail(out_why, -ENOEXEC,
-                         "it lacks the symbol fallow_plugin.\n`fallow plugin new NAME` writes a plugin to start from");
+        return base_fail(
+            out_why, -ENOEXEC,
+            "it lacks the symbol fallow_plugin.\n`fallow plugin new NAME` writes a plugin to start from");
     if (plugin->version != FALLOW_TASK_VERSION)
         return base_fail(out_why, -ENOEXEC,
                          "it has version %u of the plugin interface, and this fallow has version %d.\n"
