@@ -45,11 +45,14 @@ int base_sql_open(const char *path, const char *const *migrations, struct base_s
     /* With WAL, anything less than FULL loses acknowledged commits when the power fails. */
     static const char settings[] = "PRAGMA busy_timeout = 10000; PRAGMA auto_vacuum = INCREMENTAL;"
                                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                                   "PRAGMA journal_size_limit = 16777216; PRAGMA foreign_keys = ON";
+                                   "PRAGMA journal_size_limit = 16777216; PRAGMA foreign_keys = ON;"
+                                   "PRAGMA temp_store = MEMORY";
     struct base_sql *sql = g_new0(struct base_sql, 1);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     int error;
 
+    /* Its statistics take a lock for every allocation. Once SQLite has started, this fails harmlessly. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     sql->statements = g_hash_table_new_full(NULL, NULL, NULL, finalize);
     if (sqlite3_open_v2(path, &sql->db, flags, NULL) != SQLITE_OK ||
         sqlite3_exec(sql->db, settings, NULL, NULL, NULL) != SQLITE_OK)

@@ -38,6 +38,7 @@ struct cell_output {
     GString *frames;        /* of finished tasks, which travel together at the end of their batch */
     struct bytes batch;     /* the tasks that have not started */
     struct cell_mark *mark; /* which keeps a copy of the streams, or NULL */
+    GString *result;        /* room to encode one in */
     GString *tails[2];      /* of stdout and stderr */
     bool is_tail_cut, is_tail_unsent, has_files;
     int64_t tail_mono_ns; /* when the worker was last sent them */

@@ -244,8 +244,9 @@ static void build(struct launcher *launcher, char **folders)
     if (plan->trust == AGENT_SHARED)
         cell_pulse_follow();
     close(AGENT_PULSE_FD);
-    launcher->output = (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL),
-                                            .tails = {g_string_new(NULL), g_string_new(NULL)}};
+    launcher->output =
+        (struct cell_output){g_string_new(NULL), g_string_new(NULL), g_string_new(NULL),
+                             .result = g_string_new(NULL), .tails = {g_string_new(NULL), g_string_new(NULL)}};
 }
 
 int main(int argc, char **argv)

@@ -84,7 +84,8 @@ void cell_output_end(struct cell_output *output, msg_Result result, bool spent)
     result.has_files = output->has_files;
     if (wire_result_failed(&result) && result.detail.size == 0)
         result.detail = bytes_of(output->stderr_tail);
-    wire_frame_add(output->frames, WIRE_MESSAGE(task_end, true, result, spent));
+    wire_encode(g_string_truncate(output->result, 0), &msg_Result_msg, &result);
+    wire_frame_add(output->frames, WIRE_MESSAGE(task_end, bytes_of(output->result), spent));
     if (spent)
         output->batch.size = 0;
     g_string_truncate(output->pieces, 0);

@@ -237,7 +237,8 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
 {
     g_autofree struct agent_attempt *attempt = g_malloc(sizeof *attempt + encoded.size);
 
-    *attempt = (struct agent_attempt){.worker = worker, .node = {attempt}, .arrived_mono_ns = base_mono_ns()};
+    *attempt = (struct agent_attempt){
+        .worker = worker, .node = {attempt}, .arrived_mono_ns = base_mono_ns(), .encoded_size = encoded.size};
     memcpy(attempt->encoded, encoded.data, encoded.size);
     if (!WIRE_DECODE(bytes_at(attempt->encoded, encoded.size), Task, &attempt->task))
         return -EBADMSG;

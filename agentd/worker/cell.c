@@ -332,9 +332,8 @@ static void start_clock(struct agent_cell *cell)
     cell->streams_bytes = cell->output_bytes = 0;
 }
 
-static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
+static void conclude(struct agent_cell *cell, msg_Result result, bool is_spent)
 {
-    msg_Result result = end->result;
     struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     int error = attempt->spool ? agent_spool_seal(attempt->spool, &result.stored) : 0;
     g_autofree char *detail = bytes_to_text(result.detail);
@@ -360,7 +359,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     else
         agent_attempt_finish(attempt, result);
     shorten_batch(cell, cell->batch.length);
-    if (end->spent || cell->is_single || !cell->link || cell->grace_mono_ns)
+    if (is_spent || cell->is_single || !cell->link || cell->grace_mono_ns)
         agent_cell_close(cell);
 }
 
@@ -385,8 +384,10 @@ static void on_spooled(void *context, size_t backlog_bytes)
 
     g_autoptr(GString) encoded = g_steal_pointer(&cell->end);
     msg_TaskEnd end;
+    msg_Result result;
     WIRE_DECODE(bytes_of(encoded), TaskEnd, &end);
-    conclude(cell, &end);
+    WIRE_DECODE(end.result, Result, &result);
+    conclude(cell, result, end.spent);
 }
 
 static void spool(struct agent_cell *cell, struct agent_attempt *attempt, struct bytes pieces)
@@ -423,6 +424,7 @@ static int on_message(void *context, const msg_Message *message)
     struct agent_cell *cell = context;
     struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     const msg_TaskEnd *end = &message->task_end;
+    msg_Result result;
 
     if (!attempt)
         return -EBADMSG;
@@ -442,14 +444,15 @@ static int on_message(void *context, const msg_Message *message)
         return agent_attempt_keep_tail(attempt, &message->tail);
     } else if (is_output) {
         spool(cell, attempt, message->output.pieces);
-    } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {
+    } else if (message->which_body != msg_Message_task_end_tag ||
+               !WIRE_DECODE(end->result, Result, &result) || result.payload.size) {
         return -EBADMSG;
-    } else if (!attempt->spool && end->result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
-        conclude(cell, end);
+    } else if (!attempt->spool && result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
+        conclude(cell, result, end->spent);
     } else {
         cell->end = g_string_new(NULL);
         wire_encode(cell->end, &msg_TaskEnd_msg, end);
-        spool(cell, attempt, end->result.output);
+        spool(cell, attempt, result.output);
     }
     return 0;
 }
@@ -568,7 +571,7 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
 
     do {
         struct agent_attempt *next = attempt->node.next ? attempt->node.next->data : NULL;
-        WIRE_LIST_ADD(tasks, Task, &attempt->task);
+        wire_list_add(tasks, bytes_at(attempt->encoded, attempt->encoded_size));
         agent_attempt_begin(attempt, cell, &cell->batch);
         attempt = next;
     } while (attempt && cell->batch.length < most && tasks->len < WIRE_BATCH_BYTES && fits(cell, attempt) &&

@@ -60,6 +60,7 @@ struct agent_attempt {
     GString *result;                /* encoded, once finished */
     GString *tail;                  /* the latest Tail of its launcher, encoded, or NULL */
     msg_Task task;                  /* points into `encoded` */
+    size_t encoded_size;
     uint8_t encoded[];
 };
 

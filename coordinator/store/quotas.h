@@ -3,7 +3,10 @@
 
 #include "coordinator/store/store.h"
 
-/* Triggers keep user.stored_bytes, whatever code adds or deletes a row. A row counts 64 bytes more than its
+#define COORD_ROW_BYTES 64
+
+/* Triggers keep user.stored_bytes, whatever code adds or deletes a row; only new results are charged by hand.
+ * A row counts 64 bytes more than its
  * content, for its keys and indexes. `user` and `size` are written for the rows `new` and `old`. */
 // clang-format off
 #define COORD_CHARGE(table, event, user, change)                           \

@@ -1,6 +1,6 @@
 /* Results, and how far they have been delivered. */
 #include "base/clock.h"
-#include "coordinator/store/store.h"
+#include "coordinator/store/quotas.h"
 
 /* A batch ends once its results, or the files that hold their large outputs, reach these sizes. */
 #define DELIVERY_BYTES MIB
@@ -43,6 +43,7 @@ void coord_store_add_results(struct coord_store *store, uint64_t job, struct byt
         return;
     bool keep_order = SQL_NUMBER(store->sql, "SELECT keep_order FROM job WHERE id = ?", SQL_INT(job));
     uint64_t first_place = first_place_of(store, job), next_place = coord_store_next_place(store, job);
+    uint64_t added_bytes = 0;
     bool has_files = false;
 
     for (struct bytes item; wire_list_next(&results, &item) && WIRE_DECODE(item, Result, &result);) {
@@ -53,8 +54,12 @@ void coord_store_add_results(struct coord_store *store, uint64_t job, struct byt
                     SQL_INT(result.attempt.task), SQL_INT(place), SQL_INT(failed), SQL_BLOB(item))) {
             ++*(failed ? &status.failed : &status.done);
             next_place++;
+            added_bytes += COORD_ROW_BYTES + item.size;
         }
     }
+    SQL_RUN(store->sql,
+            "UPDATE user SET stored_bytes = stored_bytes + ? WHERE id = (SELECT user FROM job WHERE id = ?)",
+            SQL_INT(added_bytes), SQL_INT(job));
     if (has_files)
         SQL_RUN(store->sql, "UPDATE job SET made_files = 1 WHERE id = ?", SQL_INT(job));
     SQL_RUN(store->sql, "UPDATE job SET done = ?, failed = ? WHERE id = ?", SQL_INT(status.done),

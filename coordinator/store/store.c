@@ -65,7 +65,9 @@ static const char *const migrations[] = {
 
     /* In a plugin's job, rows of job_file after `last_own_file` are the present round's. */
     "ALTER TABLE job ADD in_rounds INTEGER NOT NULL DEFAULT 0;"
-    "ALTER TABLE job ADD last_own_file INTEGER",
+    "ALTER TABLE job ADD last_own_file INTEGER;"
+    /* coord_store_add_results() charges a whole batch at once. */
+    "DROP TRIGGER result_insert",
     NULL,
 };
 

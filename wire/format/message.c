@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <endian.h>
 #include <errno.h>
+#include <pb_common.h>
 #include <pb_decode.h>
 #include <pb_encode.h>
 
@@ -104,12 +105,28 @@ char **wire_list_to_strings(struct bytes list)
     return (char **)g_ptr_array_free(strings, FALSE);
 }
 
+/* As wire_encode() would, but that walks every kind of message, and then the body twice for its size. */
+static void encode_message(GString *out, const msg_Message *message)
+{
+    static const pb_msgdesc_t *_Atomic types[128];
+    pb_ostream_t stream = {.callback = append_to_buffer, .state = out, .max_size = SIZE_MAX};
+    pb_size_t tag = message->which_body;
+    pb_field_iter_t field;
+
+    assert(tag < G_N_ELEMENTS(types));
+    if (!types[tag] && pb_field_iter_begin_const(&field, &msg_Message_msg, message) &&
+        pb_field_iter_find(&field, tag))
+        types[tag] = field.submsg_desc;
+    if (types[tag] && pb_encode_tag(&stream, PB_WT_STRING, tag))
+        wire_list_encode(out, types[tag], &message->hello);
+}
+
 void wire_frame_add(GString *out, const msg_Message *message)
 {
     size_t body = out->len + WIRE_FRAME_HEADER_BYTES;
 
     g_string_set_size(out, body);
-    wire_encode(out, &msg_Message_msg, message);
+    encode_message(out, message);
     uint32_t header = htobe32((uint32_t)(out->len - body));
     memcpy(out->str + body - sizeof header, &header, sizeof header);
 }
@@ -158,7 +175,7 @@ GString *wire_message_copy(const msg_Message *message, msg_Message *out_copy)
 {
     GString *storage = g_string_new(NULL);
 
-    wire_encode(storage, &msg_Message_msg, message);
+    encode_message(storage, message);
     WIRE_DECODE(bytes_of(storage), Message, out_copy);
     return storage;
 }
