@@ -1,6 +1,6 @@
 """Dask's side of the comparisons, in a process of its own. Prints one JSON object.
 
-Usage: dask_peer.py run|queue COUNT SLOTS
+Usage: dask_peer.py run|call|queue COUNT SLOTS
 """
 
 import json
@@ -24,16 +24,21 @@ def spawn(number: int) -> int:
     return os.waitpid(os.posix_spawn("/bin/true", ["/bin/true", "-", str(number)], {"LANG": "C.UTF-8"}), 0)[1]
 
 
+def nothing(number: int) -> int:
+    return 0
+
+
 def main(mode: str, count: int, slots: int) -> None:
     dask.config.set(TUNED)
-    workers = slots if mode == "run" else 0
+    workers = 0 if mode == "queue" else slots
+    task = nothing if mode == "call" else spawn
     with distributed.LocalCluster(n_workers=workers, threads_per_worker=1, host="127.0.0.1",
                                   dashboard_address=None, silence_logs=50) as cluster:
         with distributed.Client(cluster) as client:
             if workers:
-                client.gather(client.map(spawn, range(-200, 0)))
+                client.gather(client.map(task, range(-200, 0)))
             start = time.perf_counter()
-            futures = client.map(spawn, range(count))
+            futures = client.map(task, range(count))
             if workers:
                 assert not any(client.gather(futures))
             while not workers and len(cluster.scheduler.tasks) < count:

@@ -11,11 +11,12 @@ import forecast
 import jobs
 import owner
 import planning
+import plugins
 import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning, faults)
+    known = {benchmark.__name__: benchmark for module in (jobs, plugins, software, owner, forecast, planning, faults)
              for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -133,9 +133,11 @@ static void explain_under_way(GString *line, const msg_Plan *plan)
         g_string_append_printf(line, ", %u frozen for %s", plan->frozen,
                                plan->frozen == 1 ? "an owner" : "owners");
     g_string_append_printf(line, ": %s",
-                           plan->wait == msg_WAIT_NOTHING && status->open && !status->held
+                           plan->wait == msg_WAIT_NOTHING && status->open && !status->held &&
+                                   status->spec.kind != msg_TASK_OPAQUE
                                ? "it needs more lines on the stdin of its `fallow run`, or their end"
-                               : wait_of(plan).text);
+                           : status->lacks_dispatcher ? disp_restraint(status)
+                                                      : wait_of(plan).text);
     if (disp_site_text(&plan->site))
         g_string_append_printf(line, "; %s", disp_site_text(&plan->site));
 }

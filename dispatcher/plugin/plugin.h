@@ -48,6 +48,9 @@ struct disp_record {
 char *disp_record_folder(uint64_t recipe, int64_t submitted_unix_ns);
 char *disp_record_find(uint64_t recipe);
 
+/* Deletes the records that have long been left alone. */
+void disp_records_sweep(void);
+
 /* Takes over `folder`, making it if need be. False if another process has it. */
 bool disp_record_open(struct disp_record *record, char *folder);
 

@@ -15,6 +15,7 @@
 #define RECORDS_NAME "rounds.1"
 #define STATUS_NAME "status"
 #define SYNC_EVERY_S 10
+#define KEPT_S (90 * 86400)
 
 static const char *const slot_names[] = {"a", "b", "c"};
 
@@ -44,6 +45,25 @@ _Noreturn static void die_unwritable(const char *folder, int error)
     base_die(BASE_EXIT_USAGE,
              "cannot save the job's state in %s: %s.\nCheck the permissions, and the room there.", folder,
              g_strerror(error));
+}
+
+void disp_records_sweep(void)
+{
+    g_autofree char *records = base_path_state(RECORDS_NAME);
+    g_autoptr(DIR) dir = base_dir_open(AT_FDCWD, records);
+    struct stat status;
+
+    for (const char *name; dir && (name = base_dir_next(dir));) {
+        g_autofree char *slot = g_build_filename(name, slot_names[0], NULL),
+                        *other = g_build_filename(name, slot_names[1], NULL);
+        const char *parts[] = {name, slot, other};
+        bool is_recent = false;
+        for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+            is_recent |= fstatat(dirfd(dir), parts[i], &status, 0) == 0 &&
+                         (double)status.st_mtime > base_unix_s() - KEPT_S;
+        if (!is_recent)
+            base_remove_tree(dirfd(dir), name);
+    }
 }
 
 bool disp_record_open(struct disp_record *record, char *folder)

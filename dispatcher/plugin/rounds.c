@@ -310,6 +310,7 @@ int disp_plugin_run(const struct disp_request *request)
 
     prepare(host, request);
     host->courier.cancels = true;
+    disp_records_sweep();
 
     char *folder = request->resume ? disp_record_find(host->feed.job.spec.recipe) : NULL;
     if (folder)
@@ -352,6 +353,7 @@ int disp_plugin_go_on(const msg_JobStatus *status, bool again, bool detach)
     g_autofree char *work = bytes_to_text(status->spec.folder);
     msg_SavedRound saved;
 
+    host->record.folder = folder;
     sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
     if (!g_file_test(folder, G_FILE_TEST_IS_DIR) && status->state == msg_JOB_DONE) {
         base_log("job %lu has been delivered already.", status->id);
