@@ -7,10 +7,12 @@ add_executable(fallow
   dry_run.c main.c progress.c prospect.c session.c
   commands/agents.c commands/control.c commands/estimate.c commands/forecast.c commands/jobs.c commands/load.c
   commands/login.c commands/logout.c commands/logs.c commands/owner.c commands/parallel.c commands/plan.c
-  commands/results.c commands/retry.c commands/run.c commands/run_options.c commands/share.c commands/sim.c
+  commands/plugin.c commands/results.c commands/retry.c commands/run.c commands/run_options.c commands/share.c commands/sim.c
   draw/gantt.c draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   estimate/log.c estimate/replay.c estimate/scatter.c
   forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
+  plugin/background.c plugin/calls.c plugin/courier.c plugin/job.c plugin/library.c plugin/offer.c plugin/record.c
+  plugin/rounds.c
   pool/client.c pool/desk.c pool/embedded.c pool/visit.c
   simulate/job.c simulate/pool.c simulate/report.c simulate/schedule.c
   submit/command.c submit/elf.c submit/feed.c submit/halt.c submit/libraries.c submit/listing.c submit/names.c

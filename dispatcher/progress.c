@@ -53,13 +53,15 @@ static void append_rate(GString *text, uint64_t count, double span_s)
         g_string_append_printf(text, "%.1f/h", per_s * 3600);
 }
 
-static void mention_obstacle(struct disp_progress *progress, uint64_t job, const char *obstacle)
+void disp_progress_mention_obstacle(struct disp_progress *progress, const msg_Plan *plan)
 {
+    const char *obstacle = disp_obstacle(plan);
+
     if (!obstacle || !progress->stuck_mono_ns)
         progress->stuck_mono_ns = obstacle ? base_mono_ns() : 0;
     if (obstacle && obstacle != progress->told_obstacle &&
         base_seconds_since(progress->stuck_mono_ns) > PATIENCE_S) {
-        disp_screen_log("job %lu is waiting: %s.", job, obstacle);
+        disp_screen_log("job %lu is waiting: %s.", plan->status.id, obstacle);
         progress->told_obstacle = obstacle;
     }
 }
@@ -79,7 +81,7 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
         progress->first_finished = finished;
     }
     if (!disp_screen_is_live()) {
-        mention_obstacle(progress, status->id, obstacle);
+        disp_progress_mention_obstacle(progress, plan);
         return;
     }
 

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/deliver/deliver.h"
+#include "dispatcher/plugin/plugin.h"
 #include "dispatcher/pool/client.h"
 #include "dispatcher/pool/visit.h"
 #include "dispatcher/progress.h"
@@ -63,6 +64,8 @@ struct session {
     int64_t lost_mono_ns;
     struct wire_timer redial, deadline;
     int exit_status;
+    GString *plugin_storage; /* of the next, if the job has turned out to be a plugin's */
+    msg_Message plugin_job;
 };
 
 static void send_message(const struct session *session, const msg_Message *message)
@@ -325,6 +328,12 @@ static void attach(struct session *session, const msg_JobStatus *status)
 
 static void on_plan(struct session *session, const msg_Plan *plan)
 {
+    if (plan->status.spec.kind == msg_TASK_OPAQUE) {
+        session->plugin_storage =
+            wire_message_copy(WIRE_MESSAGE(farewell, true, plan->status), &session->plugin_job);
+        end(session, BASE_EXIT_DONE);
+        return;
+    }
     if (!session->attached && !session->feed)
         attach(session, &plan->status);
     if (session->cancelling && plan->status.state >= msg_JOB_DONE) {
@@ -534,5 +543,6 @@ int disp_session_wait(uint64_t job, const char *folder)
     connect_session(&session);
     send_message(&session, WIRE_MESSAGE(session, .job = job));
     wire_loop_run(session.client->loop);
-    return session.exit_status;
+    return session.plugin_storage ? disp_plugin_go_on(&session.plugin_job.farewell.status, false, false)
+                                  : session.exit_status;
 }

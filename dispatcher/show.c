@@ -35,6 +35,10 @@ const char *disp_restraint(const msg_JobStatus *status)
         return NULL;
     else if (status->held)
         text = g_strdup_printf("no task starts until `fallow release %lu`", status->id);
+    else if (status->lacks_dispatcher)
+        text = g_strdup_printf("its next round is made on the machine that started it; if that is awake, use "
+                               "`fallow wait %lu` there",
+                               status->id);
     else if (status->awaiting == msg_AWAITING_END)
         text = g_strdup_printf("it starts after job %lu", status->after);
     else if (status->awaiting == msg_AWAITING_DELIVERY)

@@ -237,7 +237,8 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
 {
     g_autofree struct agent_attempt *attempt = g_malloc(sizeof *attempt + encoded.size);
 
-    *attempt = (struct agent_attempt){.worker = worker, .node = {attempt}, .arrived_mono_ns = base_mono_ns()};
+    *attempt = (struct agent_attempt){
+        .worker = worker, .node = {attempt}, .arrived_mono_ns = base_mono_ns(), .encoded_size = encoded.size};
     memcpy(attempt->encoded, encoded.data, encoded.size);
     if (!WIRE_DECODE(bytes_at(attempt->encoded, encoded.size), Task, &attempt->task))
         return -EBADMSG;
@@ -252,6 +253,8 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
     attempt->bundles = agent_software_new(worker, &job->brief, &attempt->task);
     if (attempt->task.has_checkpoint)
         agent_need_add(worker, &attempt->need, job->brief.user, &attempt->task.checkpoint);
+    if (job->brief.spec.kind == msg_TASK_OPAQUE)
+        agent_need_make_fleeting(&attempt->need);
     /* Its files set out now, while earlier tasks run. */
     agent_need_ask(worker, &job->need, id->job);
     agent_need_ask(worker, &attempt->need, id->job);

@@ -60,6 +60,7 @@ struct agent_attempt {
     GString *result;                /* encoded, once finished */
     GString *tail;                  /* the latest Tail of its launcher, encoded, or NULL */
     msg_Task task;                  /* points into `encoded` */
+    size_t encoded_size;
     uint8_t encoded[];
 };
 
@@ -292,6 +293,9 @@ void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint3
 void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                     const msg_Blob *blob);
 void agent_need_fini(struct agent_worker *worker, struct agent_need *need);
+
+/* Its files will not be wanted again, and leave the cache once they have been used. */
+void agent_need_make_fleeting(const struct agent_need *need);
 
 /* Has the attempt's files hashed again before their next use. */
 void agent_cache_doubt(struct agent_attempt *attempt);

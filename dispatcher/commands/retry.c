@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
+#include "dispatcher/plugin/plugin.h"
 #include "dispatcher/pool/visit.h"
 #include "dispatcher/progress.h"
 #include "dispatcher/submit/software.h"
@@ -149,6 +150,14 @@ static int run_retry(const struct disp_command *command, int argc, char **argv)
     retry.visit = disp_visit_open(disp_command_job(disp_command_operand(command, argc, argv, "a job")));
 
     const msg_JobStatus *status = &retry.visit->status;
+    if (status->spec.kind == msg_TASK_OPAQUE) {
+        if (folder || retry.inputs->len)
+            base_die(BASE_EXIT_USAGE, "a plugin's job goes on as it was started.\nFor other options, repeat "
+                                      "its command with --resume.");
+        wire_link_close(g_steal_pointer(&retry.visit->client->link));
+        return disp_plugin_go_on(status, true, detach);
+    }
+
     g_autofree char *own = bytes_to_text(status->spec.folder);
     retry.folder = g_canonicalize_filename(folder ? folder : own, NULL);
     if (status->state < msg_JOB_DONE && status->awaiting != msg_AWAITING_SHIPMENT)

@@ -8,10 +8,12 @@
 #include "base/text.h"
 #include "dispatcher/commands/parallel.h"
 #include "dispatcher/deliver/deliver.h"
+#include "dispatcher/plugin/plugin.h"
 
 enum {
     OPTION_IN = 256,
     OPTION_OUT,
+    OPTION_PLUGIN,
     OPTION_HIDE_REST,
     OPTION_ENV,
     OPTION_CORES,
@@ -67,6 +69,7 @@ static const struct option options[] = {
     {"gnu", no_argument, NULL, OPTION_HARMLESS},
     {"plain", no_argument, NULL, OPTION_HARMLESS},
     {"group", no_argument, NULL, OPTION_HARMLESS},
+    {"plugin", required_argument, NULL, OPTION_PLUGIN},
     {"in", required_argument, NULL, OPTION_IN},
     {"out", required_argument, NULL, OPTION_OUT},
     {"hide-rest", no_argument, NULL, OPTION_HIDE_REST},
@@ -176,6 +179,9 @@ static bool take_task_option(struct disp_request *request, int option)
         return true;
     case 'C':
         request->colsep = optarg;
+        return true;
+    case OPTION_PLUGIN:
+        request->plugin = optarg;
         return true;
     case OPTION_LINK:
         request->link = true;
@@ -305,7 +311,8 @@ static bool take_result_option(struct disp_request *request, int option)
 void disp_run_options_parse(const struct disp_command *command, int argc, char **argv,
                             struct disp_request *out_request)
 {
-    struct disp_request request = {.separator = '\n',
+    struct disp_request request = {.typed = argv,
+                                   .separator = '\n',
                                    .inputs = g_ptr_array_new(),
                                    .variables = g_ptr_array_new(),
                                    .seed = (uint32_t)g_random_int_range(0, WIRE_SEED_MAX)};
@@ -314,6 +321,8 @@ void disp_run_options_parse(const struct disp_command *command, int argc, char *
         if (take_task_option(&request, option) || take_file_option(&request, option) ||
             take_planning_option(&request, option) || take_result_option(&request, option))
             continue;
+        if (option == 'h' && request.plugin)
+            exit(disp_plugin_describe(request.plugin));
         if (option == '?')
             disp_parallel_refuse_option(argv);
         disp_command_other_option(command, option, argv);

@@ -248,7 +248,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
         base_die(BASE_EXIT_USAGE, "the working folder no longer exists.\nChange to one that does.");
 
     set_words(job, request->arguments, n_words, sources->n_columns);
-    check_program(job);
+    if (!request->plugin)
+        check_program(job);
     set_saves(&job->spec, request->saves, sources->n_columns);
     set_environment(job, request->variables);
     set_aftercare(job, request);

@@ -86,7 +86,8 @@ void disp_feed_init(struct disp_feed *feed, const struct disp_request *request,
     feed->shipment.frames = feed->frames;
     if (!in_place) {
         g_auto(GStrv) home = g_get_environ();
-        disp_software_add(&feed->job, home, &feed->shipment);
+        if (!request->lacks_software)
+            disp_software_add(&feed->job, home, &feed->shipment);
         feed->names = disp_names_new(&feed->job, request, &feed->sources);
     }
     feed->job.spec.recipe = disp_resume_recipe(&feed->job, request);

@@ -7,7 +7,10 @@
 
 /* What `fallow run` was given. */
 struct disp_request {
-    char **arguments; /* the command and its sources */
+    char **typed;        /* from `run` on */
+    char **arguments;    /* the command and its sources; or a plugin's keys */
+    const char *plugin;  /* or NULL */
+    bool lacks_software; /* the command needs only what is shipped */
     GPtrArray *inputs, *variables;
     GString *outputs; /* a list of the globs of --out, or NULL */
     bool hides_rest;
