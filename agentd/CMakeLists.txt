@@ -5,7 +5,7 @@ add_library(agent_outlook STATIC outlook/gauge.c outlook/refresh.c outlook/unown
 target_link_libraries(agent_outlook PUBLIC base sched_core)
 
 add_executable(fallow-agentd
-  main.c state.c
+  enrol.c main.c options.c state.c
   keeper/cgroup.c keeper/gate.c keeper/keeper.c keeper/logind.c keeper/spawn.c keeper/surroundings.c
   keeper/usage.c keeper/warden.c keeper/watch.c
   meter/meter.c meter/probe.c meter/stat.c
@@ -13,7 +13,7 @@ add_executable(fallow-agentd
   worker/limits.c worker/outlook.c worker/owner.c worker/parting.c worker/software.c worker/speed.c
   worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
 target_link_libraries(fallow-agentd PRIVATE
-  agent_outlook agent_recorder base_sql probe sched_core wire PkgConfig::SYSTEMD)
+  agent_outlook agent_recorder base_config base_sql probe sched_core wire PkgConfig::SYSTEMD)
 
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell

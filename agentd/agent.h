@@ -4,6 +4,7 @@
  *
  *     cells/N/                  a cell's scratch space
  *     root/                     empty: where a cell assembles its root
+ *     token                     left by `enrol`, until the pool has let the agent in
  *     worker/identity           the credential
  *     worker/terms.1            the owner's pause, cap and quiet hours
  *     worker/history.db         when the machine was free, and its speed
@@ -14,6 +15,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <sys/statvfs.h>
 #include <sys/types.h>
 
@@ -22,6 +24,9 @@
 #include "wire/format/message.h"
 #include "wire/format/software.h"
 
+#define AGENT_SERVICE "fallow-agentd.service"
+
+#define AGENT_TOKEN_FILE "token"
 #define AGENT_CELLS_DIR "cells"
 #define AGENT_ROOT_DIR "root"
 #define AGENT_WORKER_DIR "worker"
@@ -66,10 +71,11 @@ enum agent_trust {
 
 struct agent_options {
     enum agent_trust trust;
-    const char *name;
+    const char *state, *token, *name;
     uint32_t cores;
-    bool dedicated, keeps_awake;
-    const struct sc_yield_policy *policy;
+    bool dedicated;
+    atomic_bool keeps_awake; /* a reload changes these two under the keeper's threads */
+    const struct sc_yield_policy *_Atomic policy;
     const char *hours_text; /* NULL for always */
     struct base_hours hours;
     char *folders[AGENT_MAX_FOLDERS + 1]; /* that guests may read; ends with NULL */
@@ -79,6 +85,17 @@ struct agent_options {
     bool is_new; /* the coordinator has not accepted this credential yet */
     bool has_invitation;
     uint8_t invitation[WIRE_SECRET_BYTES];
+    bool is_enrolling; /* the invitation is from AGENT_TOKEN_FILE, and nobody waits at a terminal */
+    bool is_clone;     /* it asks for this credential to be accepted on the strength of `original` */
+    uint8_t original[WIRE_SECRET_BYTES];
+    bool is_unsaved; /* the identity differs from the stored one */
+};
+
+/* What a reload can change. */
+struct agent_reload {
+    const struct sc_yield_policy *policy; /* the worker is a fork, so it has this at the same address */
+    bool keeps_awake;
+    char hours[BASE_HOURS_MAX_LENGTH + 1];
 };
 
 struct agent_limits {
@@ -106,6 +123,10 @@ enum agent_verdict {
 };
 
 /* ---- The worker to the keeper, which tells these apart by their size */
+
+struct agent_standing {
+    uint8_t is_in_pool;
+};
 
 struct agent_beat {
     uint32_t cores; /* that the owner's and the admin's terms allow */
@@ -152,11 +173,13 @@ struct agent_notice {
         AGENT_SHARE,
         AGENT_SURROUNDINGS,
         AGENT_HOLDINGS,
+        AGENT_RELOAD,
         AGENT_CELL_NEWS
     } kind;
     struct agent_share share;
     struct agent_surroundings surroundings;
     struct agent_holdings holdings;
+    struct agent_reload reload;
     uint64_t cell; /* a verdict comes before the end of its cell's socket */
     enum agent_verdict verdict;
     bool frozen; /* by itself, while others may run */

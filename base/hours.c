@@ -1,5 +1,7 @@
 #include "base/hours.h"
 
+#include <errno.h>
+
 #include "base/log.h"
 
 #define DAY_MINUTES (24 * 60)
@@ -76,14 +78,22 @@ bool base_hours_parse(const char *text, struct base_hours *out_hours)
     return *spans != NULL;
 }
 
+int base_hours_take(const char *option, const char *text, struct base_hours *out_hours, char **out_why)
+{
+    if (strlen(text) <= BASE_HOURS_MAX_LENGTH && base_hours_parse(text, out_hours))
+        return 0;
+    return base_fail(out_why, -EINVAL,
+                     "%s takes hours such as \"19:00-07:00\" or \"mon-fri 9-17, sat\", not \"%s\".", option,
+                     text);
+}
+
 struct base_hours base_hours_or_die(const char *option, const char *text)
 {
-    struct base_hours hours;
+    g_autofree char *why = NULL;
+    struct base_hours hours = {0};
 
-    if (strlen(text) > BASE_HOURS_MAX_LENGTH || !base_hours_parse(text, &hours))
-        base_die(BASE_EXIT_USAGE,
-                 "%s takes hours such as \"19:00-07:00\" or \"mon-fri 9-17, sat\", not \"%s\".", option,
-                 text);
+    if (base_hours_take(option, text, &hours, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
     return hours;
 }
 

@@ -16,7 +16,8 @@ struct base_hours {
 /* False if `text` is not such a list. */
 bool base_hours_parse(const char *text, struct base_hours *out_hours);
 
-/* The same, or the process ends with a message about `option`. */
+/* The same, with a message about `option`, with which the second ends the process. */
+int base_hours_take(const char *option, const char *text, struct base_hours *out_hours, char **out_why);
 struct base_hours base_hours_or_die(const char *option, const char *text);
 
 bool base_hours_hold(const struct base_hours *hours, time_t moment);

@@ -11,8 +11,11 @@ enum base_exit {
 };
 
 /* Prints "PROGRAM: message". Control characters other than newline are escaped, so that text from users
- * and peers stays text. */
+ * and peers stays text. In the journal, a priority stands in place of the program's name. */
 void base_log(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
+/* The same, for what an admin should look into. */
+void base_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* Logs and ends the process at once, from any thread. */
 _Noreturn void base_die(enum base_exit status, const char *format, ...) G_GNUC_PRINTF(2, 3);
@@ -21,7 +24,10 @@ _Noreturn void base_die(enum base_exit status, const char *format, ...) G_GNUC_P
  * just rejected by returning `result`. `command` is how to call --help. */
 _Noreturn void base_die_of_option(int result, char **argv, const char *command);
 
-/* Returns the whole number that `text` spells, or ends the process with a message about `option`. */
+/* The whole number that `text` spells, or a message about `option`, with which the second ends the process.
+ */
+int base_number_take(const char *option, const char *text, guint64 min, guint64 max, guint64 *out_number,
+                     char **out_why);
 guint64 base_number_or_die(const char *option, const char *text, guint64 min, guint64 max);
 
 /* Stores a new message in *out_why and returns `error`: for failures whose detail a person needs. */

@@ -27,9 +27,14 @@ char *base_path_state(const char *name)
     return user_path(g_get_user_state_dir, name);
 }
 
+bool base_path_is_system_daemon(void)
+{
+    return !home_override() && (geteuid() == 0 || strcmp(g_get_user_name(), BASE_SERVICE_USER) == 0);
+}
+
 char *base_path_daemon_state(const char *name)
 {
-    if (geteuid() == 0 && !home_override())
+    if (base_path_is_system_daemon())
         return g_build_filename("/var/lib/fallow", name, NULL);
     return base_path_state(name);
 }

@@ -13,7 +13,13 @@
 char *base_path_config(const char *name);
 char *base_path_state(const char *name);
 
-/* A daemon's default state folder: under /var/lib/fallow for root, else in the user's state. */
+/* Whom the coordinator's service runs as. */
+#define BASE_SERVICE_USER "fallow-coordinator"
+
+/* Whether a daemon keeps to /etc and /var: as root or that user, with no $FALLOW_HOME. */
+bool base_path_is_system_daemon(void);
+
+/* A daemon's default state folder: under /var/lib/fallow if so, else in the user's state. */
 char *base_path_daemon_state(const char *name);
 
 /* Another of fallow's programs, beside the running one. */

@@ -5,11 +5,13 @@ add_library(coord_store STATIC
 target_link_libraries(coord_store PUBLIC base_sql wire)
 
 add_executable(fallow-coordinator
-  admin.c ask.c embedded.c invite.c main.c
+  admin.c ask.c embedded.c invite.c main.c options.c
   peers/access.c peers/agent.c peers/alias.c peers/damage.c peers/delivery.c peers/health.c peers/inspection.c
   peers/match.c peers/peer.c peers/query.c peers/reopening.c peers/request.c peers/rounds.c peers/submission.c peers/transfer.c
+  peers/twin.c
   queue/bars.c queue/blame.c queue/cargo.c queue/checkpoint.c queue/control.c queue/cost.c queue/halt.c
   queue/job.c queue/planning.c queue/program.c queue/prospect.c queue/quota.c queue/recovery.c queue/result.c
   queue/share.c queue/task.c)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core PkgConfig::JANSSON)
+target_link_libraries(fallow-coordinator PRIVATE base_config PkgConfig::SYSTEMD)
 install(TARGETS fallow-coordinator)

@@ -5,8 +5,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "base/config.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "base/text.h"
 #include "coordinator/ask.h"
 #include "wire/format/ticket.h"
@@ -154,7 +154,7 @@ int coord_admin_main(int argc, char **argv)
     msg_Message *question = WIRE_MESSAGE(access_change, (msg_ChangeKind)(command - commands));
     msg_AccessChange *change = &question->access_change;
     g_autofree char *call = g_strconcat("fallow-coordinator ", command->name, NULL);
-    g_autofree char *default_state = base_path_daemon_state("coordinator");
+    g_autofree char *default_state = base_config_daemon_state("coordinator");
     const char *state = default_state;
     bool json = false;
 

@@ -46,7 +46,7 @@ const msg_Message *coord_ask(const char *state, const msg_Message *question)
             base_die(
                 BASE_EXIT_UNREACHABLE,
                 "no coordinator answers at %s: %s.\nStart `fallow-coordinator` first, as the same user and "
-                "with the same --state.",
+                "with the same --state; for the machine's service, use sudo.",
                 path, g_strerror(-error));
         g_usleep(CONNECT_PAUSE_US);
     }

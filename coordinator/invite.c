@@ -1,27 +1,30 @@
 #include "coordinator/invite.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/config.h"
 #include "base/log.h"
-#include "base/paths.h"
+#include "base/text.h"
 #include "coordinator/ask.h"
 #include "coordinator/pool.h"
 #include "wire/format/ticket.h"
-#include "wire/net/socket.h"
 
 #define NAME_MAX_LENGTH 48
+#define LONGEST_LIFE_S (3650 * 86400)
 
 static const char help[] =
     "Usage: fallow-coordinator invite agent|user|admin [OPTION...]\n"
     "Print a token that lets one desktop or one person join the running coordinator's pool.\n"
-    "It holds the pool's address, its key's fingerprint and a secret, and expires after 7 days.\n"
+    "It holds the pool's address, its key's fingerprint and a secret.\n"
     "\n"
     "  --state DIR          the coordinator's state folder\n"
     "  --name NAME          the name of who joins; a user's existing name adds a machine to that user\n"
     "  --address HOST:PORT  where others reach the coordinator (default: where it listens)\n"
     "  --uses N             let the token work N times (default 1)\n"
+    "  --expires T          let it work for that long, such as 90d for a disk image (default 7d)\n"
     "  --for USER           a personal agent: needs no root, and takes only that user's jobs\n"
     "\n"
     "Example:\n"
@@ -49,26 +52,38 @@ static msg_Role role_named(const char *name)
 
 static void set_address(msg_Ticket *ticket, const char *address)
 {
-    g_autofree char *host = NULL;
-    uint16_t port;
+    g_autofree char *why = NULL;
 
-    if (wire_address_split(address, &host, &port) < 0 || !*host || !port ||
-        g_strlcpy(ticket->address, address, sizeof ticket->address) >= sizeof ticket->address)
-        base_die(BASE_EXIT_USAGE, "--address takes HOST:PORT, not \"%s\".", address);
+    if (coord_options_check_address("--address", address, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
+    g_strlcpy(ticket->address, address, sizeof ticket->address);
+}
+
+static double parse_life(const char *text)
+{
+    double life_s = base_text_parse_duration(text);
+
+    if (life_s < 1 || life_s > LONGEST_LIFE_S)
+        base_die(BASE_EXIT_USAGE, "--expires takes a time from 1s to 3650d, not \"%s\".", text);
+    return life_s;
+}
+
+static const char *taker_of(const msg_Ticket *ticket)
+{
+    if (ticket->role != msg_ROLE_AGENT)
+        return "fallow login";
+    return ticket->personal ? "fallow-agentd --join" : "sudo fallow-agentd enrol";
 }
 
 int coord_invite_main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"state", required_argument, NULL, 's'},
-        {"name", required_argument, NULL, 'n'},
-        {"address", required_argument, NULL, 'a'},
-        {"uses", required_argument, NULL, 'u'},
-        {"for", required_argument, NULL, 'f'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"state", required_argument, NULL, 's'},   {"name", required_argument, NULL, 'n'},
+        {"address", required_argument, NULL, 'a'}, {"uses", required_argument, NULL, 'u'},
+        {"expires", required_argument, NULL, 'e'}, {"for", required_argument, NULL, 'f'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
-    g_autofree char *default_state = base_path_daemon_state("coordinator");
+    g_autofree char *default_state = base_config_daemon_state("coordinator");
     const char *state = default_state;
     msg_Invite invite = {.uses = 1};
     msg_Ticket given = {0};
@@ -86,6 +101,9 @@ int coord_invite_main(int argc, char **argv)
             break;
         case 'u':
             invite.uses = (uint32_t)base_number_or_die("--uses", optarg, 1, COORD_MAX_AGENTS);
+            break;
+        case 'e':
+            invite.life_s = parse_life(optarg);
             break;
         case 'f':
             set_name(invite.for_user, "--for", optarg);
@@ -108,7 +126,6 @@ int coord_invite_main(int argc, char **argv)
     if (puts(token) < 0 || fflush(stdout) != 0)
         base_die(BASE_EXIT_FAILED, "cannot print the token: %s.", g_strerror(errno));
     if (isatty(STDOUT_FILENO))
-        base_log("it leads to %s; use it with `%s TOKEN`.", ticket.address,
-                 invite.role == msg_ROLE_AGENT ? "fallow-agentd --join" : "fallow login");
+        base_log("it leads to %s; use it with `%s TOKEN`.", ticket.address, taker_of(&ticket));
     return BASE_EXIT_DONE;
 }

@@ -1,8 +1,8 @@
 /* fallow-coordinator: who is in the pool, the durable queue, and carrying out plans. */
-#include <getopt.h>
-#include <stdio.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "base/files.h"
@@ -22,57 +22,6 @@
 #define EXPIRY_INTERVAL_MS 600000
 #define EXPIRY_FIRST_MS 3000
 #define EXPIRY_STEP_MS 20
-
-static const char help[] =
-    "Usage: fallow-coordinator [--state DIR] [--listen HOST:PORT]\n"
-    "       fallow-coordinator invite agent|user|admin [OPTION...]\n"
-    "       fallow-coordinator credentials | revoke NAME|ID | quota USER SIZE\n"
-    "Run a pool: keep its jobs and results, and hand tasks to its agents.\n"
-    "\n"
-    "  --state DIR         where the key, the queue and files are kept\n"
-    "                      (default: /var/lib/fallow/coordinator for root,\n"
-    "                      ~/.local/state/fallow/coordinator for others)\n"
-    "  --listen HOST:PORT  the one port that agents and users dial (default: port 7411 everywhere)\n"
-    "  --version\n"
-    "\n"
-    "Example:\n"
-    "  fallow-coordinator &\n"
-    "  fallow-coordinator invite agent    # for `fallow-agentd --join TOKEN`\n"
-    "  fallow-coordinator invite user     # for `fallow login TOKEN`\n";
-
-struct options {
-    const char *state, *listen;
-    bool embedded;
-};
-
-static struct options parse_options(int argc, char **argv)
-{
-    static const struct option known[] = {
-        {"state", required_argument, NULL, 's'}, {"listen", required_argument, NULL, 'l'},
-        {"embedded", no_argument, NULL, 'e'},    {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},        {0},
-    };
-    struct options options = {.listen = ""};
-
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
-        if (option == 's') {
-            options.state = optarg;
-        } else if (option == 'l') {
-            options.listen = optarg;
-        } else if (option == 'e') {
-            options.embedded = true;
-        } else if (option == 'h' || option == 'v') {
-            fputs(option == 'h' ? help : "fallow-coordinator " FALLOW_VERSION "\n", stdout);
-            exit(BASE_EXIT_DONE);
-        } else {
-            base_die_of_option(option, argv, "fallow-coordinator");
-        }
-    }
-    if (optind < argc)
-        base_die(BASE_EXIT_USAGE, "\"%s\" is not a command here.\nSee `fallow-coordinator --help`.",
-                 argv[optind]);
-    return options;
-}
 
 static void accept_remote(void *pool, int fd)
 {
@@ -97,8 +46,7 @@ static void listen_on_network(struct coord_pool *pool, const char *state, const 
     g_autofree char *host = NULL, *why = NULL;
     uint16_t port;
 
-    if (wire_address_split(address, &host, &port) < 0)
-        base_die(BASE_EXIT_USAGE, "--listen takes HOST:PORT, not \"%s\".", address);
+    wire_address_split(address, &host, &port);
     int fd = wire_listen(address, &why);
     if (fd < 0)
         base_die(BASE_EXIT_USAGE, "cannot listen on port %u of %s: %s.\n%s", port,
@@ -137,9 +85,14 @@ static void start_expiry(void *pool)
                          on_expired);
 }
 
-static void on_signal(void *pool, int number)
+static void on_signal(void *context, int number)
 {
-    wire_loop_stop(((struct coord_pool *)pool)->loop);
+    struct coord_pool *pool = context;
+
+    if (number == SIGHUP && coord_options_have_file())
+        coord_options_reload(&pool->options);
+    else
+        wire_loop_stop(pool->loop);
 }
 
 static void open_state(struct coord_pool *pool, const char *state)
@@ -173,21 +126,20 @@ int main(int argc, char **argv)
     if (argc > 1 && coord_admin_has_command(argv[1]))
         return coord_admin_main(argc - 1, argv + 1);
 
-    struct options options = parse_options(argc, argv);
-    g_autofree char *state =
-        options.state ? g_canonicalize_filename(options.state, NULL) : base_path_daemon_state("coordinator");
+    pool.options = coord_options_load(argc, argv);
+    const char *state = pool.options.state;
     g_autofree char *socket_path = g_build_filename(state, BASE_SOCKET_NAME, NULL);
     g_autofree char *why = NULL;
 
     umask(0077);
-    pool.embedded = options.embedded;
+    pool.embedded = pool.options.embedded;
     pool.loop = wire_loop_new();
     pool.progress = (struct wire_timer){coord_delivery_report_progress, &pool};
     pool.expiry = (struct wire_timer){start_expiry, &pool};
     open_state(&pool, state);
     if (!pool.embedded) {
         base_raise_file_limit();
-        listen_on_network(&pool, state, options.listen);
+        listen_on_network(&pool, state, pool.options.listen);
     }
 
     int local_fd = wire_listen(socket_path, &why);
@@ -198,6 +150,8 @@ int main(int argc, char **argv)
         coord_embedded_start(&pool, socket_path);
     wire_timer_start(pool.loop, &pool.expiry, EXPIRY_FIRST_MS);
     wire_loop_catch_signals(pool.loop, on_signal, &pool);
+    if (!pool.embedded)
+        sd_notifyf(0, "READY=1\nSTATUS=Listening on %s", pool.ticket.address);
     wire_loop_run(pool.loop);
 
     /* There is nothing to save: stopping is the same as being killed. */

@@ -1,6 +1,7 @@
 /* The coordinator's state. The loop owns all of it but the store, which belongs to the store's lane. */
 #pragma once
 
+#include "coordinator/options.h"
 #include "coordinator/store/store.h"
 #include "sched-core/plan/planner.h"
 #include "wire/net/lane.h"
@@ -20,6 +21,7 @@ struct coord_slots {
 
 struct coord_pool {
     struct wire_loop *loop;
+    struct coord_options options;
     bool embedded;
     SSL_CTX *tls;
     msg_Ticket ticket; /* the address and pin that tokens carry */
@@ -32,6 +34,8 @@ struct coord_pool {
     struct wire_timer quota_review;
 
     GQueue strangers, members; /* of coord_peer */
+    GQueue twins;              /* agents that wait for the answer to a roll call */
+    uint64_t n_roll_calls;
     bool has_paused_peers;
     struct wire_timer progress;
     GQueue peeks; /* questions about running tasks that agents have yet to answer */

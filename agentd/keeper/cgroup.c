@@ -1,9 +1,12 @@
-/* The guests' place in cgroup v2. `cpu.idle` counts only against siblings, so the slice is at the top. */
+/* The guests' place in cgroup v2. `cpu.idle` counts only against siblings, so the slice is at the top.
+ * An agent that is started by hand makes and sets up the slice itself. Under systemd the slice is a unit, and
+ * the agent writes only in a service below it, which is delegated for that. */
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <systemd/sd-login.h>
 
 #include "agentd/keeper/keeper.h"
 #include "base/auto.h"
@@ -11,6 +14,7 @@
 #include "base/log.h"
 
 #define SLICE "fallow.slice"
+#define DELEGATED "fallow-guests.service"
 #define EMPTY_TRIES 200
 #define EMPTY_PAUSE_US 5000
 
@@ -68,11 +72,15 @@ static int lock(int fd)
     return error < 0 ? error : g_steal_fd(&lock_fd);
 }
 
-static int claim_instance(struct agent_cgroup *cgroup)
+/* The number gives the guests' uids, so it must be free under the other possible parent as well. */
+static int claim_instance(struct agent_cgroup *cgroup, const char *other_parent)
 {
     for (cgroup->instance = 0; cgroup->instance < AGENT_MAX_INSTANCES; cgroup->instance++) {
         g_autofree char *name = g_strdup_printf("agent-%u", cgroup->instance);
-        AUTO_CLOSE int fd = make_folder(cgroup->slice_fd, name);
+        g_autofree char *other = g_build_filename(other_parent, name, NULL);
+        if (faccessat(cgroup->slice_fd, other, F_OK, 0) == 0)
+            continue;
+        AUTO_CLOSE int fd = make_folder(cgroup->parent_fd, name);
         if (fd < 0)
             return fd;
         AUTO_CLOSE int lock_fd = lock(fd);
@@ -81,12 +89,33 @@ static int claim_instance(struct agent_cgroup *cgroup)
 
         /* What a killed agent left is removed whole, so that none of its settings linger. */
         empty(fd);
-        unlinkat(cgroup->slice_fd, name, AT_REMOVEDIR);
+        unlinkat(cgroup->parent_fd, name, AT_REMOVEDIR);
         base_close(&lock_fd);
-        cgroup->fd = make_folder(cgroup->slice_fd, name);
+        cgroup->fd = make_folder(cgroup->parent_fd, name);
         return cgroup->fd < 0 ? cgroup->fd : lock(cgroup->fd);
     }
     return -EBUSY;
+}
+
+static bool is_service(void)
+{
+    g_autofree char *unit = NULL;
+    return sd_pid_get_unit(0, &unit) >= 0 && strcmp(unit, AGENT_SERVICE) == 0;
+}
+
+/* systemd keeps a cgroup only while it has a process, and one with a process passes no controller down. So
+ * that service's one sleeping process moves to a leaf. */
+static int open_delegated(int slice_fd)
+{
+    int fd = open_folder(slice_fd, DELEGATED);
+    if (fd < 0)
+        return fd;
+
+    AUTO_CLOSE int leaf_fd = make_folder(fd, "holder");
+    g_autofree char *holder = base_read_text(fd, "cgroup.procs");
+    if (*holder)
+        base_write_at(leaf_fd, "cgroup.procs", holder);
+    return fd;
 }
 
 int agent_cgroup_set(int fd, const char *name, uint64_t value)
@@ -112,6 +141,14 @@ static void enable(int fd, const char *controller)
         base_write_at(fd, "cgroup.subtree_control", change);
 }
 
+/* Each is used where the kernel has it. Passing them all down also keeps systemd from switching off, at a
+ * logout or a reload, those that none of its units needs. */
+static void enable_all(int fd)
+{
+    for (const char *const *name = (const char *[]){"memory", "pids", "cpu", "io", NULL}; *name; name++)
+        enable(fd, *name);
+}
+
 int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
 {
     AUTO_CLOSE int root_fd = open_root();
@@ -119,25 +156,26 @@ int agent_cgroup_claim(struct agent_cgroup *cgroup, char **out_why)
         return base_fail(out_why, root_fd, "cgroup v2 is not mounted at /sys/fs/cgroup");
 
     cgroup->slice_fd = make_folder(root_fd, SLICE);
+    int delegated_fd = is_service() ? open_delegated(cgroup->slice_fd) : -1;
+    cgroup->parent_fd = delegated_fd >= 0 ? delegated_fd : cgroup->slice_fd;
     /* Agents take turns to come and go. */
     int error = cgroup->slice_fd < 0 ? cgroup->slice_fd : flock(cgroup->slice_fd, LOCK_EX) < 0 ? -errno : 0;
     if (error == 0) {
-        error = claim_instance(cgroup);
+        error = claim_instance(cgroup, delegated_fd >= 0 ? "." : DELEGATED);
         flock(cgroup->slice_fd, LOCK_UN);
     }
     if (error < 0)
         return base_fail(out_why, error, "cannot make a cgroup in " SLICE ": %s", g_strerror(-error));
 
-    /* Each is used where the kernel has it. Passing them all down also keeps systemd from switching off, at a
-     * logout or a reload, those that none of its units needs. */
-    const int levels[] = {root_fd, cgroup->slice_fd, cgroup->fd};
-    for (size_t level = 0; level < G_N_ELEMENTS(levels); level++)
-        for (const char *const *name = (const char *[]){"memory", "pids", "cpu", "io", NULL}; *name; name++)
-            enable(levels[level], *name);
-    agent_cgroup_set(cgroup->slice_fd, "cpu.idle", 1);
+    if (delegated_fd < 0) {
+        enable_all(root_fd);
+        agent_cgroup_set(cgroup->slice_fd, "cpu.idle", 1);
+        agent_cgroup_set(cgroup->slice_fd, "io.weight", 1);
+    }
+    enable_all(cgroup->parent_fd);
+    enable_all(cgroup->fd);
+    base_write_at(cgroup->parent_fd, "io.prio.class", "idle");
     cgroup->has_memory = faccessat(cgroup->fd, "memory.max", F_OK, 0) == 0;
-    agent_cgroup_set(cgroup->slice_fd, "io.weight", 1);
-    base_write_at(cgroup->slice_fd, "io.prio.class", "idle");
     return 0;
 }
 
@@ -147,7 +185,7 @@ void agent_cgroup_release(struct agent_cgroup *cgroup)
 
     flock(cgroup->slice_fd, LOCK_EX);
     empty(cgroup->fd);
-    unlinkat(cgroup->slice_fd, name, AT_REMOVEDIR);
+    unlinkat(cgroup->parent_fd, name, AT_REMOVEDIR);
     flock(cgroup->slice_fd, LOCK_UN);
 }
 

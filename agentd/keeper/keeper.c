@@ -10,7 +10,9 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <systemd/sd-daemon.h>
 
+#include "agentd/options.h"
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/files.h"
@@ -25,6 +27,7 @@
 
 enum {
     POLL_SIGNALS,
+    POLL_RELOAD,
     POLL_WORKER,
     POLL_CELLS
 };
@@ -67,9 +70,9 @@ static void set_up_guards(struct agent_keeper *keeper)
     keeper->meter = agent_meter_open(agent_cgroup_slice_id(), &why);
     agent_meter_pin(keeper->meter, keeper->cgroup.instance);
     if (why)
-        base_log("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to "
-                 "notice.",
-                 why);
+        base_warn("cannot load the probe: %s.\nThe owner is measured through /proc/stat, which is slower to "
+                  "notice.",
+                  why);
 }
 
 /* Sealed, so that only this mapping can write it. The worker does not inherit the mapping. */
@@ -102,7 +105,7 @@ bool agent_keeper_sleep(int wake_fd, int other_fd, int64_t duration_ns)
     return fds[1].revents != 0;
 }
 
-void agent_keeper_init(struct agent_keeper *keeper, const struct agent_options *options)
+void agent_keeper_init(struct agent_keeper *keeper, struct agent_options *options)
 {
     *keeper =
         (struct agent_keeper){options, base_path_program("fallow-cell"), .worker_fd = -1, .is_lending = true};
@@ -130,7 +133,7 @@ int agent_keeper_open_owner_socket(struct agent_keeper *keeper)
 
     int fd = wire_listen(keeper->owner_socket_path, &why);
     if (fd < 0 || chmod(keeper->owner_socket_path, 0666) < 0)
-        base_log("`fallow load` will not see this agent: cannot make %s.", keeper->owner_socket_path);
+        base_warn("`fallow load` will not see this agent: cannot make %s.", keeper->owner_socket_path);
     return MAX(fd, -1);
 }
 
@@ -140,10 +143,39 @@ static void start_cell(struct agent_keeper *keeper, const struct agent_cell_orde
     int error = agent_cell_spawn(keeper, order, socket_fd, &cell);
 
     if (error < 0)
-        base_log("cannot start a cell: %s.", g_strerror(-error));
+        base_warn("cannot start a cell: %s.", g_strerror(-error));
     if (keeper->gate.cells->len == 1)
         eventfd_write(keeper->wake_watch_fd, 1);
     eventfd_write(keeper->wake_warden_fd, 1);
+}
+
+static void take_standing(struct agent_keeper *keeper, struct agent_standing standing)
+{
+    struct agent_options *options = keeper->options;
+
+    if (standing.is_in_pool && options->is_enrolling) {
+        unlink(AGENT_TOKEN_FILE);
+        options->is_enrolling = false;
+    }
+    if (options->trust != AGENT_EMBEDDED)
+        sd_notifyf(0, "STATUS=%s the pool at %s", standing.is_in_pool ? "In" : "Trying to reach",
+                   options->address);
+}
+
+static void reload(struct agent_keeper *keeper, int reload_fd)
+{
+    struct agent_notice notice = {AGENT_RELOAD};
+    struct signalfd_siginfo caught;
+
+    if (read(reload_fd, &caught, sizeof caught) != sizeof caught || !agent_options_reload(&notice.reload))
+        return;
+    if (!agent_keeper_tell(keeper, notice)) {
+        base_warn("the worker is behind, so the settings stay as they were.\nReload again.");
+        return;
+    }
+    agent_options_adopt(keeper->options, &notice.reload);
+    eventfd_write(keeper->wake_watch_fd, 1);
+    eventfd_write(keeper->wake_surroundings_fd, 1);
 }
 
 /* Returns false if the worker has gone. */
@@ -170,6 +202,10 @@ static bool take_order(struct agent_keeper *keeper)
         memcpy(&beat, &order, sizeof beat);
         keeper->is_lending = beat.cores > 0;
         agent_gate_allow(&keeper->gate, AGENT_BY_WORKER, beat.cores);
+    } else if (size == sizeof(struct agent_standing)) {
+        struct agent_standing standing;
+        memcpy(&standing, &order, sizeof standing);
+        take_standing(keeper, standing);
     } else if (size == sizeof(struct agent_grace)) {
         struct agent_grace grace;
         memcpy(&grace, &order, sizeof grace);
@@ -200,13 +236,14 @@ static void mind_pulse(struct agent_keeper *keeper, int64_t heard_mono_ns)
 
 /* Until the worker has gone; or until a signal comes, which is left unread, and the worker has then had its
  * time to send checkpoints. */
-static void serve(struct agent_keeper *keeper, pid_t worker, int signal_fd)
+static void serve(struct agent_keeper *keeper, pid_t worker, int signal_fd, int reload_fd)
 {
     static struct pollfd fds[POLL_CELLS + 2 * AGENT_MAX_CELLS];
     const GPtrArray *cells = keeper->gate.cells;
     int64_t heard_mono_ns = base_mono_ns(), stop_mono_ns = 0;
 
     fds[POLL_SIGNALS] = (struct pollfd){signal_fd, POLLIN};
+    fds[POLL_RELOAD] = (struct pollfd){reload_fd, POLLIN};
     fds[POLL_WORKER] = (struct pollfd){keeper->worker_fd, POLLIN};
     for (;;) {
         for (guint i = 0; i < cells->len; i++) {
@@ -224,6 +261,8 @@ static void serve(struct agent_keeper *keeper, pid_t worker, int signal_fd)
             else if (fds[POLL_CELLS + 2 * i + 1].revents)
                 agent_cell_kill(keeper, cells->pdata[i], AGENT_NO_VERDICT);
         }
+        if (fds[POLL_RELOAD].revents)
+            reload(keeper, reload_fd);
         if (fds[POLL_SIGNALS].revents) {
             fds[POLL_SIGNALS].fd = -1;
             stop_mono_ns = heard_mono_ns = base_mono_ns();
@@ -251,7 +290,7 @@ static int stop_worker(pid_t worker, int signal_fd)
         kill(worker, SIGKILL);
     TEMP_FAILURE_RETRY(waitpid(worker, &status, 0));
     if (WIFSIGNALED(status) && !asked)
-        base_log("the worker died of SIG%s, so its guests were stopped.", sigabbrev_np(WTERMSIG(status)));
+        base_warn("the worker died of SIG%s, so its guests were stopped.", sigabbrev_np(WTERMSIG(status)));
     return WIFEXITED(status) ? WEXITSTATUS(status) : asked ? BASE_EXIT_DONE : BASE_EXIT_FAILED;
 }
 
@@ -261,16 +300,22 @@ static void tidy_up(void *cell_number, void *unused)
     agent_cell_remove_scratch(GPOINTER_TO_SIZE(cell_number));
 }
 
-int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
+static int catch_signals(int one, int other)
 {
-    struct agent_share all = {keeper->options->cores, keeper->options->cores};
     sigset_t signals;
 
     sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, one);
+    sigaddset(&signals, other);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    AUTO_CLOSE int signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
+{
+    struct agent_share all = {keeper->options->cores, keeper->options->cores};
+    AUTO_CLOSE int signal_fd = catch_signals(SIGINT, SIGTERM);
+    AUTO_CLOSE int reload_fd = agent_options_have_file() ? catch_signals(SIGHUP, SIGHUP) : -1;
 
     keeper->worker_fd = worker_fd;
     keeper->janitor = g_thread_pool_new(tidy_up, NULL, 1, TRUE, NULL);
@@ -282,7 +327,10 @@ int agent_keeper_run(struct agent_keeper *keeper, pid_t worker, int worker_fd)
         g_thread_unref(g_thread_new("warden", agent_warden_run, keeper));
         g_thread_unref(g_thread_new("surroundings", agent_surroundings_run, keeper));
     }
-    serve(keeper, worker, signal_fd);
+    /* Ready means that every guard stands. A boot does not wait for the pool. */
+    if (keeper->options->trust != AGENT_EMBEDDED)
+        sd_notify(0, "READY=1");
+    serve(keeper, worker, signal_fd, reload_fd);
 
     /* The worker goes first, or it would report its guests' deaths as this machine's faults. */
     int status = stop_worker(worker, signal_fd);

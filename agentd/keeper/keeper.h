@@ -14,9 +14,10 @@
 #include "agentd/agent.h"
 #include "agentd/meter/meter.h"
 
-/* fallow.slice/agent-N, with a cgroup for each cell below it. */
+/* agent-N, with a cgroup for each cell below it. Its parent is fallow.slice or, for the machine's service,
+ * the part of that which systemd has delegated. */
 struct agent_cgroup {
-    int slice_fd, fd;
+    int slice_fd, parent_fd, fd;
     unsigned instance; /* N: no other agent on this machine has it */
     bool has_memory;   /* the memory controller is in force */
 };
@@ -62,7 +63,7 @@ struct agent_gate {
 };
 
 struct agent_keeper {
-    const struct agent_options *options;
+    struct agent_options *options;
     char *launcher_path;
     struct agent_cgroup cgroup;
     struct agent_meter *meter; /* NULL unless shared */
@@ -80,7 +81,7 @@ struct agent_keeper {
 /* ---- keeper.c */
 
 /* Sets up every guard and rehearses a cell, or ends the process saying what is missing. */
-void agent_keeper_init(struct agent_keeper *keeper, const struct agent_options *options);
+void agent_keeper_init(struct agent_keeper *keeper, struct agent_options *options);
 
 /* The socket on which the worker answers the owner's commands, or -1 if this agent has none. */
 int agent_keeper_open_owner_socket(struct agent_keeper *keeper);

@@ -198,5 +198,5 @@ void agent_cell_remove_scratch(uint64_t number)
 
     int error = base_remove_tree(AT_FDCWD, path);
     if (error < 0)
-        base_log("cannot remove %s from the state folder: %s.", path, g_strerror(-error));
+        base_warn("cannot remove %s from the state folder: %s.", path, g_strerror(-error));
 }

@@ -64,9 +64,12 @@ void *agent_watch_run(void *context)
     /* An owner who fills every core must not delay the freeze. */
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) < 0)
         setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-    sc_yield_init(&watch.yield, keeper->options->policy, machine, take_sample(&watch, false));
 
     for (bool alarm = false, armed = false;;) {
+        /* At the start, and after a reload. */
+        if (watch.yield.policy != keeper->options->policy)
+            sc_yield_init(&watch.yield, keeper->options->policy, machine, take_sample(&watch, false));
+
         struct sc_yield_action action = sc_yield_step(&watch.yield, take_sample(&watch, alarm));
 
         agent_gate_follow(&keeper->gate, &action);

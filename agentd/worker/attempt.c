@@ -181,8 +181,8 @@ void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *cause = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    base_log("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1, attempt->task.attempt.job,
-             cause);
+    base_warn("cannot run task %lu of job %lu: %s.", attempt->task.attempt.task + 1,
+              attempt->task.attempt.job, cause);
 
     /* The outlook goes first, or the task would come straight back. */
     if (worker->options->trust != AGENT_EMBEDDED)

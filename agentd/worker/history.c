@@ -108,9 +108,9 @@ static bool set_aside(void)
     bool is_moved = rename(DATABASE, DAMAGED) == 0;
 
     if (is_moved)
-        base_log(DATABASE " is damaged; it is now " DAMAGED ", and a new history begins.");
+        base_warn(DATABASE " is damaged; it is now " DAMAGED ", and a new history begins.");
     else
-        base_log(DATABASE " is damaged, and cannot be set aside: %s.\nRemove it.", g_strerror(errno));
+        base_warn(DATABASE " is damaged, and cannot be set aside: %s.\nRemove it.", g_strerror(errno));
     return is_moved;
 }
 
@@ -123,7 +123,7 @@ static struct base_sql *open_database(void)
 
     if (statvfs(".", &disk) == 0 && disk.f_bavail * disk.f_frsize >= ROOM_MIN_BYTES &&
         (!is_damaged() || set_aside()) && base_sql_open(DATABASE, migrations, &sql, &why) < 0)
-        base_log("%s", why);
+        base_warn("%s", why);
     return sql;
 }
 
@@ -249,6 +249,10 @@ static void ignore(void *unused)
 
 struct agent_history *agent_history_open(struct agent_worker *worker)
 {
+    /* It tells of another machine's owner and speed. */
+    if (worker->options->is_clone)
+        unlink(DATABASE);
+
     struct agent_history *history = g_new0(struct agent_history, 1);
     int64_t end = 0;
 

@@ -143,8 +143,9 @@ void agent_terms_init(struct agent_worker *worker)
         (!WIRE_DECODE(bytes_at(content, size), OwnerTerms, &owners) || adopt(&worker->terms, &owners) < 0)) {
         /* What the owner wanted is unknown, and unknown means no. */
         worker->terms.owners.paused_until_unix_s = INFINITY;
-        base_log("the owner's settings are unreadable, so this machine is paused.\n`fallow resume` starts it "
-                 "again.");
+        base_warn(
+            "the owner's settings are unreadable, so this machine is paused.\n`fallow resume` starts it "
+            "again.");
     }
     agent_terms_review(worker);
 }

@@ -1,4 +1,7 @@
 /* The connection to the coordinator: joining, registering, and dialling again whenever it is lost. */
+#include <sys/socket.h>
+
+#include "agentd/state.h"
 #include "agentd/worker/worker.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -24,6 +27,12 @@ static void dial(void *context)
     wire_dial(worker->uplink.dialler, worker->options->address, on_dialled, worker);
 }
 
+static void tell_standing(const struct agent_worker *worker, bool is_in_pool)
+{
+    struct agent_standing standing = {is_in_pool};
+    send(worker->keeper_fd, &standing, sizeof standing, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 static void retry(struct agent_worker *worker, int error, const char *why)
 {
     struct agent_uplink *uplink = &worker->uplink;
@@ -37,13 +46,15 @@ static void retry(struct agent_worker *worker, int error, const char *why)
         base_die(BASE_EXIT_USAGE,
                  "cannot trust the coordinator at %s: %s.\nGet a new token from that coordinator.",
                  options->address, why);
-    if (options->is_new)
+    if (options->is_new && !options->is_enrolling)
         base_die(BASE_EXIT_UNREACHABLE,
                  "cannot reach the pool at %s: %s.\nCheck that its coordinator runs and its port is open; "
                  "`invite --address` puts another address in a token.",
                  options->address, why);
-    if (!uplink->complained)
-        base_log("cannot reach the pool at %s: %s. Trying again until it answers.", options->address, why);
+    if (!uplink->complained) {
+        base_warn("cannot reach the pool at %s: %s. Trying again until it answers.", options->address, why);
+        tell_standing(worker, false);
+    }
     uplink->complained = true;
 
     /* At random within the interval, since a restart has all agents dial at once. */
@@ -89,15 +100,27 @@ static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
     if (welcome->personal != (options->trust != AGENT_SHARED))
         base_die(BASE_EXIT_USAGE, "the token has been altered: it was made for another kind of agent.\n"
                                   "Ask the pool's admin for a new one.");
-    if (options->has_invitation && wire_ticket_save(AGENT_IDENTITY_FILE, &options->identity, &why) < 0)
+    if (options->is_unsaved && wire_ticket_save(AGENT_IDENTITY_FILE, &options->identity, &why) < 0)
         base_die(BASE_EXIT_FAILED, "%s", why);
-    options->is_new = options->has_invitation = false;
+    options->is_new = options->has_invitation = options->is_clone = options->is_unsaved = false;
+    tell_standing(worker, true);
     memcpy(worker->uplink.name, welcome->name, sizeof welcome->name);
     worker->uplink.complained = false;
     worker->uplink.retry_ms = 0;
     if (options->trust != AGENT_EMBEDDED)
         base_log("in the pool at %s as %s, lending %u core%s to %s.", options->address, welcome->name,
                  options->cores, base_plural(options->cores), welcome->personal ? "one user" : "its users");
+    return 0;
+}
+
+static int on_refusal(struct agent_worker *worker, const msg_Refusal *refusal)
+{
+    if (refusal->fault != msg_FAULT_CLONE || worker->options->trust == AGENT_EMBEDDED)
+        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(refusal->reason));
+
+    /* The coordinator ends the connection, and the next one enrols the new credential. */
+    agent_state_split(worker->options);
+    worker->uplink.complained = true;
     return 0;
 }
 
@@ -109,7 +132,10 @@ static int on_message(void *context, const msg_Message *message)
     case msg_Message_welcome_tag:
         return on_welcome(worker, &message->welcome);
     case msg_Message_refusal_tag:
-        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(message->refusal.reason));
+        return on_refusal(worker, &message->refusal);
+    case msg_Message_roll_call_tag:
+        wire_link_send(worker->uplink.link, message);
+        return 0;
     case msg_Message_job_brief_tag:
         return agent_job_take(worker, message);
     case msg_Message_task_batch_tag:
@@ -161,6 +187,7 @@ static void introduce(struct agent_worker *worker)
         hello, WIRE_VERSION, msg_ROLE_AGENT, bytes_at(options->identity.secret, WIRE_SECRET_BYTES),
         bytes_at(options->invitation, options->has_invitation ? WIRE_SECRET_BYTES : 0));
 
+    hello->hello.original = bytes_at(options->original, options->is_clone ? WIRE_SECRET_BYTES : 0);
     g_strlcpy(hello->hello.name, options->name, sizeof hello->hello.name);
     wire_link_send(worker->uplink.link, hello);
     agent_attempts_list(worker, attempts);

@@ -3,6 +3,7 @@
 
 #include <sys/socket.h>
 
+#include "agentd/options.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -92,6 +93,8 @@ void agent_worker_hear_keeper(void *context)
             worker->surroundings = notice.surroundings;
         else if (notice.kind == AGENT_HOLDINGS)
             take_holdings(worker, notice.holdings);
+        else if (notice.kind == AGENT_RELOAD)
+            agent_options_adopt(worker->options, &notice.reload);
         else
             agent_cells_hear(worker, &notice);
     }

@@ -227,9 +227,7 @@ static void on_registered(struct coord_request *request)
     if (!agent)
         agent = add_agent(request->pool, &request->who);
     if (agent->peer)
-        coord_peer_refuse(agent->peer, msg_FAULT_REQUEST,
-                          "another agent has connected with this credential.\n"
-                          "If this machine is a clone, empty its state folder and join with a new token.");
+        coord_twin_refuse(agent->peer);
 
     wire_timer_stop(&agent->lease);
     wire_timer_stop(&agent->memory);
@@ -257,11 +255,19 @@ static bool are_sound(const msg_Facts *facts)
            wire_folders_are_valid(facts->folders);
 }
 
+int coord_agent_register(struct coord_peer *peer, const msg_Message *message)
+{
+    return coord_request(peer, message, read_held_tasks, on_registered);
+}
+
 static int handle_registration(struct coord_peer *peer, const msg_Message *message)
 {
+    const struct coord_agent *agent = coord_agent_find(peer->pool, peer->who.id);
+
     if (peer->agent || !are_sound(&message->registration.facts))
         return -EBADMSG;
-    return coord_request(peer, message, read_held_tasks, on_registered);
+    return agent && agent->peer ? coord_twin_hold(peer, message, agent->peer)
+                                : coord_agent_register(peer, message);
 }
 
 /* ---- Forecasts */
@@ -303,6 +309,10 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return coord_inspection_take_tail(peer->agent, &message->tail);
     if (message->which_body == msg_Message_forecast_tag)
         return take_forecast(peer->agent, message);
+    if (message->which_body == msg_Message_roll_call_tag) {
+        coord_twin_take_answer(peer, &message->roll_call);
+        return 0;
+    }
     if (message->which_body == msg_Message_farewell_tag) {
         peer->agent->parting = COORD_IN_PEACE;
         coord_peer_send(peer, WIRE_MESSAGE(farewell, 0));

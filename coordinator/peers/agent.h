@@ -39,6 +39,8 @@ struct coord_agent {
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
 int coord_agent_handle(struct coord_peer *peer, const msg_Message *message);
+/* Takes a Registration, in place of any connection that the agent has. */
+int coord_agent_register(struct coord_peer *peer, const msg_Message *message);
 void coord_agent_disconnect(struct coord_agent *agent);
 /* Ends its connection, gives its tasks to others and forgets it, all with no wait for its return. */
 void coord_agent_expel(struct coord_agent *agent, const char *reason);
@@ -53,6 +55,15 @@ void coord_agent_release(struct coord_agent *agent, const msg_Attempt *attempt);
  * its result, if that comes first. */
 void coord_agent_evict(struct coord_agent *agent, const msg_Attempt *attempt);
 void coord_agent_release_job(struct coord_agent *agent, uint64_t job);
+
+/* ---- twin.c */
+
+/* Keeps the Registration back until `first`, which has the same credential, has answered or stayed silent. */
+int coord_twin_hold(struct coord_peer *peer, const msg_Message *registration, struct coord_peer *first);
+void coord_twin_take_answer(const struct coord_peer *first, const msg_RollCall *answer);
+
+/* Ends the connection, telling the agent to come back with a credential of its own. */
+void coord_twin_refuse(struct coord_peer *peer);
 
 /* ---- health.c */
 

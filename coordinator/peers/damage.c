@@ -42,8 +42,8 @@ static void store_verdict(struct coord_request *request, struct coord_store *sto
     if (inquiry->is_intact)
         return;
     if (inquiry->is_stored) {
-        base_log("job %lu: the stored file %s is damaged, and has been dropped.\nCheck the disk.",
-                 damage->job, wire_hex_of(damage->blob.hash).text);
+        base_warn("job %lu: the stored file %s is damaged, and has been dropped.\nCheck the disk.",
+                  damage->job, wire_hex_of(damage->blob.hash).text);
         coord_store_discard_file(store, damage->job, damage->blob.hash);
     }
     if (inquiry->peer->who.role != msg_ROLE_AGENT && coord_store_void_result(store, damage)) {

@@ -50,5 +50,5 @@ void coord_health_convict(struct coord_agent *agent)
     coord_plan_agent(agent, agent->peer != NULL);
 
     g_autofree char *term = base_text_duration(health->term_s);
-    base_log("quarantined agent %s for %s: it fails tasks that succeed elsewhere", agent->who.name, term);
+    base_warn("quarantined agent %s for %s: it fails tasks that succeed elsewhere", agent->who.name, term);
 }

@@ -65,7 +65,7 @@ int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *form
     g_autofree char *reason = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     if (fault != msg_FAULT_REQUEST)
-        base_log("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
+        base_warn("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
     wire_link_send(link, WIRE_MESSAGE(refusal, fault, bytes_of_text(reason)));
     coord_peer_finish(peer);
     return 0;
@@ -147,7 +147,10 @@ static int greet(struct coord_peer *peer, const msg_Message *message)
 
     /* What follows the Hello waits unread for the verdict. */
     wire_link_pause(peer->link, true);
-    return coord_request(peer, message, peer->local ? admit_local : admit, welcome);
+    msg_Message heeded = *message;
+    if (peer->pool->options.refuses_clones || coord_slots_used(&peer->pool->agent_slots) >= COORD_MAX_AGENTS)
+        heeded.hello.original = (struct bytes){0};
+    return coord_request(peer, &heeded, peer->local ? admit_local : admit, welcome);
 }
 
 /* ---- Invitations */
@@ -163,6 +166,8 @@ static void send_ticket(struct coord_request *request)
 {
     msg_Message message = {.which_body = msg_Message_ticket_tag, .ticket = request->pool->ticket};
 
+    if (request->pool->options.address)
+        g_strlcpy(message.ticket.address, request->pool->options.address, sizeof message.ticket.address);
     memcpy(message.ticket.secret, request->out->str, WIRE_SECRET_BYTES);
     message.ticket.role = request->message.invite.role;
     message.ticket.personal = request->message.invite.for_user[0];

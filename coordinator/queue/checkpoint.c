@@ -22,8 +22,8 @@ static void on_arrived(struct coord_peer *peer, void *context, int error)
         task->task.saved_s = checkpoint->saved_s;
         coord_plan_task(task, SC_TASK_SET);
     } else if (task && error < 0 && error != -ESTALE && error != -ECANCELED && error != -ENODATA) {
-        base_log("job %lu, task %lu: cannot keep a checkpoint from %s: %s", checkpoint->attempt.job,
-                 checkpoint->attempt.task + 1, peer->who.name, wire_fetch_explain(error));
+        base_warn("job %lu, task %lu: cannot keep a checkpoint from %s: %s", checkpoint->attempt.job,
+                  checkpoint->attempt.task + 1, peer->who.name, wire_fetch_explain(error));
     }
     coord_quota_review(peer->pool);
     peer->n_checkpoints--;

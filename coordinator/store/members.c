@@ -41,7 +41,7 @@ void coord_store_invite(struct coord_store *store, const msg_Invite *invite, str
     SQL_RUN(store->sql, "INSERT INTO invitation VALUES (NULL, ?, 0, ?, ?, nullif(?, 0), ?, ?)",
             SQL_DIGEST(digest), SQL_INT(invite->role), SQL_TEXT(invite->name),
             SQL_INT(*user_name ? user_named(store, user_name) : 0), SQL_INT(invite->uses),
-            SQL_REAL(base_unix_s() + INVITATION_LIFE_S));
+            SQL_REAL(base_unix_s() + (invite->life_s > 0 ? invite->life_s : INVITATION_LIFE_S)));
 }
 
 static bool read_member(sqlite3_stmt *row, struct coord_member *out_member)
@@ -119,6 +119,27 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
     return 0;
 }
 
+/* A clone is let in by the credential that it was copied with, and counts as having joined by the same token.
+ */
+static bool admit_clone(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member)
+{
+    struct digest original = digest_of(hello->original);
+    struct coord_member from;
+
+    if (hello->role != msg_ROLE_AGENT || hello->original.size != WIRE_SECRET_BYTES ||
+        !find_member(store, original, &from) || from.role != msg_ROLE_AGENT ||
+        SQL_NUMBER(store->sql, "SELECT revoked FROM member WHERE id = ?", SQL_INT(from.id)))
+        return false;
+    *out_member = from;
+    choose_name(store, out_member, hello->name);
+    add_member(store, digest_of(hello->credential), out_member);
+    SQL_RUN(store->sql,
+            "UPDATE member SET invitation = (SELECT invitation FROM member WHERE id = ?) WHERE id = ?",
+            SQL_INT(from.id), SQL_INT(out_member->id));
+    base_log("agent %s joins as a clone of %s", out_member->name, from.name);
+    return true;
+}
+
 int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member,
                       char **out_why)
 {
@@ -131,7 +152,9 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
         *out_member = member;
         return 0;
     }
-    if (hello->invitation.size == 0 || find_member(store, credential, &member))
+    if (!member.id && admit_clone(store, hello, out_member))
+        return 0;
+    if (hello->invitation.size == 0 || member.id)
         return base_fail(
             out_why, -EACCES,
             "the pool does not know this credential.\nAsk its admin for a token, and join again.");

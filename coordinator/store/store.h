@@ -45,7 +45,8 @@ void coord_store_commit(void *store);
 
 void coord_store_invite(struct coord_store *store, const msg_Invite *invite, struct bytes secret);
 
-/* Finds a credential, or enrols it against an invitation. -EACCES with the reason otherwise. */
+/* Finds a credential, or enrols it against an agent's that it was cloned from, or an invitation. -EACCES with
+ * the reason otherwise. */
 int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member,
                       char **out_why);
 
