@@ -9,7 +9,8 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder base sched-core sim bpf wire tasks coordinator agentd dispatcher)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME command)
+foreach(folder base sched-core sim bpf wire tasks coordinator agentd dispatcher packaging)
   add_subdirectory(${folder})
 endforeach()
 
@@ -19,5 +20,5 @@ if(FALLOW_TESTS)
   add_subdirectory(bench)
 endif()
 
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
