@@ -9,57 +9,24 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "coordinator/ask.h"
+#include "coordinator/backup.h"
 #include "wire/format/ticket.h"
 
 #define STATE_HELP "  --state DIR  the coordinator's state folder\n"
 #define ROW "%-12s  %-5s  %-*s  %-*s  %s\n"
 
+struct call {
+    const char *state;
+    char **operands;
+    bool json;
+};
+
 struct command {
     const char *name;
+    void (*run)(const struct call *call);
     int n_operands;
     const char *operands, *help;
 };
-
-static const struct command commands[] = {
-    [msg_CHANGE_NOTHING] = {"credentials", 0, "[--json]",
-                            "List the pool's members, and the tokens that can still be used.\n"
-                            "\n" STATE_HELP "\n"
-                            "Example:\n"
-                            "  fallow-coordinator credentials --json\n"},
-    [msg_CHANGE_REVOKE] =
-        {"revoke", 1, "NAME|ID",
-         "Shut someone out at once, and void the tokens that could let them back in.\n"
-         "\n"
-         "  a user's name    all their credentials and personal agents; their unfinished jobs are cancelled\n"
-         "  an agent's name  that agent; its tasks run elsewhere\n"
-         "  member:N         one credential, such as a lost laptop's; its user's jobs go on\n"
-         "  token:N          one token; those who have joined with it stay\n"
-         "\n"
-         "Write user:NAME or agent:NAME if both have the name. `fallow-coordinator credentials` lists all.\n"
-         "\n" STATE_HELP "\n"
-         "Example:\n"
-         "  fallow-coordinator revoke ann\n"},
-    [msg_CHANGE_QUOTA] =
-        {"quota", 2, "USER SIZE",
-         "Set how much a user may keep on the coordinator (default 50G); `none` lifts the limit.\n"
-         "It covers inputs, values, results and checkpoints. `fallow share` shows its use.\n"
-         "\n" STATE_HELP "\n"
-         "Example:\n"
-         "  fallow-coordinator quota ann 200G\n"},
-};
-
-static const struct command *command_named(const char *name)
-{
-    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        if (strcmp(name, commands[i].name) == 0)
-            return &commands[i];
-    return NULL;
-}
-
-bool coord_admin_has_command(const char *name)
-{
-    return command_named(name);
-}
 
 static char *id_of(const msg_Credential *credential)
 {
@@ -144,6 +111,128 @@ static uint64_t parse_quota(const char *text)
     return size_bytes;
 }
 
+static const msg_Message *change_access(const struct call *call, msg_ChangeKind kind, const char *name,
+                                        uint64_t quota_bytes)
+{
+    msg_Message *question = WIRE_MESSAGE(access_change, kind, .quota_bytes = quota_bytes);
+
+    g_strlcpy(question->access_change.name, name, sizeof question->access_change.name);
+    return coord_ask(call->state, question);
+}
+
+static void list_credentials(const struct call *call)
+{
+    (call->json ? print_json
+                : print_table)(change_access(call, msg_CHANGE_NOTHING, "", 0)->roster.credentials);
+}
+
+static void revoke_named(const struct call *call)
+{
+    print_revoked(&change_access(call, msg_CHANGE_REVOKE, call->operands[0], 0)->roster);
+}
+
+static void remove_agent(const struct call *call)
+{
+    g_autofree char *name = g_strconcat("agent:", call->operands[0], NULL);
+    print_revoked(&change_access(call, msg_CHANGE_REVOKE, name, 0)->roster);
+}
+
+static void set_quota(const struct call *call)
+{
+    print_quota(change_access(call, msg_CHANGE_QUOTA, call->operands[0], parse_quota(call->operands[1]))
+                    ->share_list.shares);
+}
+
+/* Returns the number of tasks that the agent held. */
+static uint32_t change_service(const struct call *call, msg_Service service)
+{
+    msg_Message *question = WIRE_MESSAGE(service_change, .service = service);
+
+    g_strlcpy(question->service_change.name, call->operands[0], sizeof question->service_change.name);
+    return coord_ask(call->state, question)->service_change.tasks;
+}
+
+static void drain(const struct call *call)
+{
+    uint32_t tasks = change_service(call, msg_SERVICE_DRAINING);
+    printf("%s gets no more tasks, and has %u to finish\n", call->operands[0], tasks);
+}
+
+static void quarantine(const struct call *call)
+{
+    uint32_t tasks = change_service(call, msg_SERVICE_QUARANTINED);
+    printf("%s is quarantined; %u task%s will run elsewhere\n", call->operands[0], tasks, base_plural(tasks));
+}
+
+static void reinstate(const struct call *call)
+{
+    change_service(call, msg_SERVICE_IN);
+    printf("%s takes tasks again\n", call->operands[0]);
+}
+
+static void back_up(const struct call *call)
+{
+    coord_backup_make(call->state, call->operands[0]);
+}
+
+static void restore(const struct call *call)
+{
+    coord_backup_restore(call->operands[0], call->state);
+}
+
+#define ENDING(example) "\n" STATE_HELP "\nExample:\n  fallow-coordinator " example "\n"
+
+static const struct command commands[] = {
+    {"credentials", list_credentials, 0, "[--json]",
+     "List the pool's members, and the tokens that can still be used.\n" ENDING("credentials --json")},
+    {"revoke", revoke_named, 1, "NAME|ID",
+     "Shut someone out at once, and void the tokens that could let them back in.\n"
+     "\n"
+     "  a user's name    all their credentials and personal agents; their unfinished jobs are cancelled\n"
+     "  an agent's name  that agent; its tasks run elsewhere\n"
+     "  member:N         one credential, such as a lost laptop's; its user's jobs go on\n"
+     "  token:N          one token; those who have joined with it stay\n"
+     "\n"
+     "Write user:NAME or agent:NAME if both have the name. `fallow-coordinator credentials` lists "
+     "all.\n" ENDING("revoke ann")},
+    {"quota", set_quota, 2, "USER SIZE",
+     "Set how much a user may keep on the coordinator (default 50G); `none` lifts the limit.\n"
+     "It covers inputs, values, results and checkpoints. `fallow share` shows its use.\n" ENDING(
+         "quota ann 200G")},
+    {"drain", drain, 1, "AGENT",
+     "Let an agent finish its tasks, and give it no more until `reinstate`. Running this again tells how\n"
+     "many it has left.\n" ENDING("drain lab-7")},
+    {"quarantine", quarantine, 1, "AGENT",
+     "Stop an agent's tasks at once, run them elsewhere, and take no result from it until "
+     "`reinstate`.\n" ENDING("quarantine lab-7")},
+    {"reinstate", reinstate, 1, "AGENT",
+     "Put a drained or quarantined agent back in service.\n" ENDING("reinstate lab-7")},
+    {"remove", remove_agent, 1, "AGENT",
+     "Take an agent out of the pool for good. Its tasks run elsewhere; `drain` it first to let them "
+     "end.\n" ENDING("remove lab-7")},
+    {"backup", back_up, 1, "FOLDER",
+     "Copy the pool's key, credentials, jobs, results and files to a new folder, as they are at one moment.\n"
+     "The coordinator may be running. Keep the backup as private as the state itself.\n" ENDING(
+         "backup /srv/backup/fallow-monday")},
+    {"restore", restore, 1, "FOLDER",
+     "Make a backup the state of a stopped coordinator, here or on a new machine with the old one's "
+     "address.\n"
+     "What the state folder held is kept inside it.\n" ENDING("restore /srv/backup/fallow-monday")},
+};
+
+static const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    return NULL;
+}
+
+bool coord_admin_has_command(const char *name)
+{
+    return command_named(name);
+}
+
 int coord_admin_main(int argc, char **argv)
 {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'},
@@ -151,40 +240,27 @@ int coord_admin_main(int argc, char **argv)
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     const struct command *command = command_named(argv[0]);
-    msg_Message *question = WIRE_MESSAGE(access_change, (msg_ChangeKind)(command - commands));
-    msg_AccessChange *change = &question->access_change;
-    g_autofree char *call = g_strconcat("fallow-coordinator ", command->name, NULL);
+    g_autofree char *usage = g_strconcat("fallow-coordinator ", command->name, NULL);
     g_autofree char *default_state = base_path_daemon_state("coordinator");
-    const char *state = default_state;
-    bool json = false;
+    struct call call = {default_state};
 
-    for (int option; (option = getopt_long(argc, argv, ":h", options + (change->kind != msg_CHANGE_NOTHING),
+    for (int option; (option = getopt_long(argc, argv, ":h", options + (command->run != list_credentials),
                                            NULL)) != -1;) {
         if (option == 's') {
-            state = optarg;
+            call.state = optarg;
         } else if (option == 'j') {
-            json = true;
+            call.json = true;
         } else if (option == 'h') {
-            printf("Usage: %s %s [--state DIR]\n%s", call, command->operands, command->help);
+            printf("Usage: %s %s [--state DIR]\n%s", usage, command->operands, command->help);
             return BASE_EXIT_DONE;
         } else {
-            base_die_of_option(option, argv, call);
+            base_die_of_option(option, argv, usage);
         }
     }
     if (argc - optind != command->n_operands)
-        base_die(BASE_EXIT_USAGE, "the call is `%s %s`.\nSee `%s --help`.", call, command->operands, call);
-    if (command->n_operands)
-        g_strlcpy(change->name, argv[optind], sizeof change->name);
-    if (change->kind == msg_CHANGE_QUOTA)
-        change->quota_bytes = parse_quota(argv[optind + 1]);
-
-    const msg_Message *answer = coord_ask(state, question);
-    if (change->kind == msg_CHANGE_QUOTA)
-        print_quota(answer->share_list.shares);
-    else if (change->kind == msg_CHANGE_REVOKE)
-        print_revoked(&answer->roster);
-    else
-        (json ? print_json : print_table)(answer->roster.credentials);
+        base_die(BASE_EXIT_USAGE, "the call is `%s %s`.\nSee `%s --help`.", usage, command->operands, usage);
+    call.operands = argv + optind;
+    command->run(&call);
     if (fflush(stdout) != 0 && errno != EPIPE)
         base_die(BASE_EXIT_FAILED, "cannot write to stdout: %s.", g_strerror(errno));
     return BASE_EXIT_DONE;

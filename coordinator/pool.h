@@ -34,6 +34,7 @@ struct coord_pool {
     GQueue strangers, members; /* of coord_peer */
     bool has_paused_peers;
     struct wire_timer progress;
+    GQueue events;
     GQueue peeks; /* questions about running tasks that agents have yet to answer */
 
     struct sc_planner *planner;

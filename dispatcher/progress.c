@@ -41,18 +41,6 @@ void disp_progress_shipped(const struct disp_progress *progress, uint64_t n_file
                         base_plural(n_files), total);
 }
 
-static void append_rate(GString *text, uint64_t count, double span_s)
-{
-    double per_s = (double)count / span_s;
-
-    if (per_s >= 1)
-        g_string_append_printf(text, "%.*f/s", per_s < 100, per_s);
-    else if (per_s * 60 >= 1)
-        g_string_append_printf(text, "%.1f/min", per_s * 60);
-    else
-        g_string_append_printf(text, "%.1f/h", per_s * 3600);
-}
-
 void disp_progress_mention_obstacle(struct disp_progress *progress, const msg_Plan *plan)
 {
     const char *obstacle = disp_obstacle(plan);
@@ -93,8 +81,8 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
     else
         g_string_append_printf(text, "  %u running", status->running);
     if (!obstacle && finished > progress->first_finished)
-        append_rate(g_string_append(text, "  "), finished - progress->first_finished,
-                    base_seconds_since(progress->first_mono_ns));
+        disp_rate_append(g_string_append(text, "  "), (double)(finished - progress->first_finished) /
+                                                          base_seconds_since(progress->first_mono_ns));
     if (!obstacle && finish)
         g_string_append_printf(text, "  %s", finish);
     disp_screen_draw((double)finished / (double)MAX(status->tasks, 1), text->str);

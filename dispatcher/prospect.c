@@ -136,8 +136,7 @@ static void explain_under_way(GString *line, const msg_Plan *plan)
                            plan->wait == msg_WAIT_NOTHING && status->open && !status->held &&
                                    status->spec.kind != msg_TASK_OPAQUE
                                ? "it needs more lines on the stdin of its `fallow run`, or their end"
-                           : status->lacks_dispatcher ? disp_restraint(status)
-                                                      : wait_of(plan).text);
+                               : wait_of(plan).text);
     if (disp_site_text(&plan->site))
         g_string_append_printf(line, "; %s", disp_site_text(&plan->site));
 }

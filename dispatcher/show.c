@@ -23,6 +23,27 @@ const char *disp_state_name(const msg_JobStatus *status)
     return (size_t)status->state < G_N_ELEMENTS(names) ? names[status->state] : "unknown";
 }
 
+const char *disp_agent_state_name(const msg_AgentOffer *agent)
+{
+    if (agent->quarantined || agent->service == msg_SERVICE_QUARANTINED)
+        return "quarantined";
+    if (agent->service == msg_SERVICE_DRAINING)
+        return agent->has_outlook && !agent->running ? "drained" : "draining";
+    if (!agent->online)
+        return "offline";
+    return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
+}
+
+void disp_rate_append(GString *text, double per_s)
+{
+    if (per_s >= 1)
+        g_string_append_printf(text, "%.*f/s", per_s < 100, per_s);
+    else if (per_s * 60 >= 1)
+        g_string_append_printf(text, "%.1f/min", per_s * 60);
+    else
+        g_string_append_printf(text, "%.1f/h", per_s * 3600);
+}
+
 const char *disp_restraint(const msg_JobStatus *status)
 {
     g_autofree char *text = NULL;
@@ -224,8 +245,9 @@ void disp_json_print(json_t *value)
     json_decref(value);
 }
 
-void disp_table_print(const GString *table)
+char *disp_table_text(const GString *table)
 {
+    GString *text = g_string_new(NULL);
     g_auto(GStrv) lines = g_strsplit(table->str, "\n", -1);
     long widths[MAX_COLUMNS] = {0};
 
@@ -236,12 +258,20 @@ void disp_table_print(const GString *table)
                 long width = g_utf8_strlen(cells[column], -1);
                 widths[column] = MAX(widths[column], width);
                 if (printing && cells[column + 1])
-                    printf("%s%*s", cells[column], (int)(widths[column] - width + 2), "");
+                    g_string_append_printf(text, "%s%*s", cells[column], (int)(widths[column] - width + 2),
+                                           "");
                 else if (printing)
-                    puts(cells[column]);
+                    g_string_append_c(g_string_append(text, cells[column]), '\n');
             }
         }
     }
+    return g_string_free(text, FALSE);
+}
+
+void disp_table_print(const GString *table)
+{
+    g_autofree char *text = disp_table_text(table);
+    fputs(text, stdout);
 }
 
 static bool is_formula(const char *text)

@@ -13,6 +13,10 @@
 #define DISP_NO_DESKTOP "no desktop is free"
 
 const char *disp_state_name(const msg_JobStatus *status);
+const char *disp_agent_state_name(const msg_AgentOffer *agent);
+
+/* "12.5/s", "3.0/min" */
+void disp_rate_append(GString *text, double per_s);
 
 /* That the job is held, or what it needs of an earlier job, with the user's next step; NULL if neither. The
  * phrase lasts as long as the process, and equal ones have one address. */
@@ -59,7 +63,8 @@ json_t *disp_json_seconds(bool is_known, double seconds);
 /* Prints and releases. */
 void disp_json_print(json_t *value);
 
-/* Prints lines whose cells are parted by tabs, as aligned columns. */
+/* Lines whose cells are parted by tabs, as aligned columns. */
+char *disp_table_text(const GString *table);
 void disp_table_print(const GString *table);
 
 /* Appends a cell of CSV. One that a spreadsheet would take for a formula gets a ' before it. */

@@ -1,5 +1,5 @@
 /* Listing and revoking credentials, logging out, and setting quotas. */
-#include "base/log.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 #include "coordinator/store/quotas.h"
@@ -39,7 +39,8 @@ static void shut_out(struct coord_pool *pool, const msg_Credential *member)
 {
     struct coord_agent *agent = coord_agent_find(pool, member->id);
 
-    base_log("revoked member:%u (%s %s)", member->id, wire_role_name(member->role), member->name);
+    coord_event_log(pool, "revoked member:%u (%s %s)", member->id, wire_role_name(member->role),
+                    member->name);
     g_hash_table_remove(pool->machines, GUINT_TO_POINTER(member->id));
     if (agent)
         coord_agent_expel(agent, coord_revoked_text(member->role));

@@ -1,7 +1,7 @@
 #include "coordinator/peers/agent.h"
 
-#include "base/log.h"
 #include "base/text.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
@@ -174,6 +174,7 @@ static void read_held_tasks(struct coord_request *request, struct coord_store *s
 
     coord_store_set_facts(store, request->who.id, &request->message.registration.facts);
     coord_store_set_present(store, request->who.id, true);
+    request->who.service = coord_store_get_service(store, request->who.id);
     for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
         if (!coord_attempt_is_genuine(request->pool, request->who.id, &attempt))
             continue;
@@ -192,7 +193,8 @@ static void adopt_attempts(struct coord_agent *agent, struct bytes attempts, str
 
     coord_task_add_all(agent->pool, tasks);
     for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
-        struct coord_task *task = coord_task_adopt(agent, &attempt);
+        struct coord_task *task =
+            agent->service == msg_SERVICE_QUARANTINED ? NULL : coord_task_adopt(agent, &attempt);
         if (task) {
             g_hash_table_add(reported, task);
             brief(agent, task->job);
@@ -236,6 +238,7 @@ static void on_registered(struct coord_request *request)
     agent->peer = peer;
     take_facts(agent, &registration->facts);
     agent->outlook = registration->outlook;
+    agent->service = request->who.service;
     peer->agent = agent;
     /* It gets work only after the answer to its Registration. */
     coord_plan_agent(agent, false);
@@ -247,8 +250,8 @@ static void on_registered(struct coord_request *request)
     flush(agent);
     coord_peer_send(peer, WIRE_MESSAGE(release, .registered = true));
     coord_plan_agent(agent, true);
-    base_log("agent %s is here, from %s, with %u core%s", agent->who.name, peer->address, agent->facts.cores,
-             base_plural(agent->facts.cores));
+    coord_event_log(agent->pool, "agent %s is here, from %s, with %u core%s", agent->who.name, peer->address,
+                    agent->facts.cores, base_plural(agent->facts.cores));
 }
 
 static bool are_sound(const msg_Facts *facts)

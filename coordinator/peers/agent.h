@@ -35,6 +35,7 @@ struct coord_agent {
     struct wire_timer flush, lease, memory;
     enum coord_parting parting;
     struct coord_health health;
+    msg_Service service;
 };
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);
@@ -60,6 +61,9 @@ void coord_health_init(struct coord_agent *agent);
 
 /* A task has succeeded on it. */
 void coord_health_clear(struct coord_agent *agent);
+
+/* An admin vouches for it. */
+void coord_health_pardon(struct coord_agent *agent);
 
 /* A task that it failed in this spell has succeeded elsewhere. */
 void coord_health_convict(struct coord_agent *agent);

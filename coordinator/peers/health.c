@@ -1,6 +1,6 @@
 /* Quarantine, for a host that fails tasks which then succeed elsewhere, and completes none in between. */
-#include "base/log.h"
 #include "base/text.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 
@@ -20,7 +20,7 @@ static void end_quarantine(void *context)
 {
     struct coord_agent *agent = context;
 
-    base_log("trying agent %s again", agent->who.name);
+    coord_event_log(agent->pool, "trying agent %s again", agent->who.name);
     agent->health.is_quarantined = false;
     start_spell(agent);
     coord_plan_agent(agent, agent->peer != NULL);
@@ -38,6 +38,13 @@ void coord_health_clear(struct coord_agent *agent)
     start_spell(agent);
 }
 
+void coord_health_pardon(struct coord_agent *agent)
+{
+    wire_timer_stop(&agent->health.term);
+    agent->health.is_quarantined = false;
+    coord_health_clear(agent);
+}
+
 void coord_health_convict(struct coord_agent *agent)
 {
     struct coord_health *health = &agent->health;
@@ -50,5 +57,6 @@ void coord_health_convict(struct coord_agent *agent)
     coord_plan_agent(agent, agent->peer != NULL);
 
     g_autofree char *term = base_text_duration(health->term_s);
-    base_log("quarantined agent %s for %s: it fails tasks that succeed elsewhere", agent->who.name, term);
+    coord_event_log(agent->pool, "quarantined agent %s for %s: it fails tasks that succeed elsewhere",
+                    agent->who.name, term);
 }

@@ -1,7 +1,9 @@
 /* A connection's life: admission, routing its messages by role, and its end. */
 #include "coordinator/peers/peer.h"
 
+#include "base/clock.h"
 #include "base/log.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 #include "wire/format/ticket.h"
@@ -124,9 +126,9 @@ static void welcome(struct coord_request *request)
     g_queue_push_tail_link(&pool->members, &peer->node);
     wire_link_set_max_frame(peer->link, WIRE_FRAME_MAX_BYTES);
 
-    msg_Message *message =
-        WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
-                     .personal = who->role == msg_ROLE_AGENT && who->user, .pool = pool->store.pool_id);
+    msg_Message *message = WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
+                                        .personal = who->role == msg_ROLE_AGENT && who->user,
+                                        .pool = pool->store.pool_id, .unix_s = base_unix_s());
     memcpy(message->welcome.name, who->name, sizeof who->name);
     coord_peer_send(peer, message);
 }
@@ -204,6 +206,8 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_quote_answer(peer, message);
     case msg_Message_access_change_tag:
         return coord_access_change(peer, message);
+    case msg_Message_service_change_tag:
+        return coord_service_change(peer, message);
     case msg_Message_invite_tag:
         return peer->local ? coord_request(peer, message, store_invitation, send_ticket) : -EBADMSG;
     default:
@@ -242,8 +246,8 @@ static void on_ended(void *context, int error)
 
     /* Strangers are not logged: anyone could fill the log with them. */
     if (peer->who.role != msg_ROLE_NONE && (peer->agent || error != -ECONNRESET))
-        base_log("lost %s %s at %s: %s", wire_role_name(peer->who.role), peer->who.name, peer->address,
-                 wire_link_explain(error));
+        coord_event_log(peer->pool, "lost %s %s at %s: %s", wire_role_name(peer->who.role), peer->who.name,
+                        peer->address, wire_link_explain(error));
     if (peer->agent && (error == -ECONNRESET || error == -EPIPE) && peer->agent->parting == COORD_SILENTLY)
         peer->agent->parting = COORD_ABRUPTLY;
     depart(peer);

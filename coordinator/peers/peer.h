@@ -127,6 +127,7 @@ int coord_submission_continue(struct coord_peer *peer, const msg_Message *messag
 void coord_submission_end(struct coord_peer *peer);
 
 int coord_access_change(struct coord_peer *peer, const msg_Message *message);
+int coord_service_change(struct coord_peer *peer, const msg_Message *message);
 /* Lets the peer send inputs and a Grow for its job, which has its tasks already. */
 void coord_submission_resume(struct coord_peer *peer, uint64_t tasks);
 int coord_reopening_start(struct coord_peer *peer, const msg_Message *message);

@@ -1,4 +1,5 @@
 /* Questions that need no session: the pool's offer, jobs, a job's status; and cancelling. */
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
@@ -13,7 +14,7 @@ static void send_offer(struct coord_request *request)
 {
     g_autoptr(GString) agents = g_string_new(NULL);
     struct bytes stored = bytes_of(request->out);
-    uint32_t free_cores = 0;
+    uint32_t free_cores = 0, running = 0;
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
         const struct coord_agent *agent = coord_agent_find(request->pool, offer.id);
@@ -22,13 +23,15 @@ static void send_offer(struct coord_request *request)
             offer.quarantined = agent->health.is_quarantined;
             offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
             offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
+            running += offer.running;
+            offer.running = offer.has_outlook ? offer.running : 0;
             offer.outlook = agent->outlook;
             offer.free_day = offer.has_outlook ? agent->free_day : 0;
-            free_cores += agent->outlook.free_cores;
+            free_cores += offer.service == msg_SERVICE_IN ? agent->outlook.free_cores : 0;
         }
         WIRE_LIST_ADD(agents, AgentOffer, &offer);
     }
-    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores));
+    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores, running));
 }
 
 static void list_jobs(struct coord_request *request, struct coord_store *store)
@@ -46,6 +49,17 @@ static void send_jobs(struct coord_request *request)
         WIRE_LIST_ADD(jobs, JobStatus, &status);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));
+}
+
+/* Answers leave in the order of their questions. */
+static void keep_turn(struct coord_request *request, struct coord_store *store)
+{
+}
+
+static void send_events(struct coord_request *request)
+{
+    coord_events_list(request->pool, &request->who, request->out);
+    coord_peer_send(request->peer, WIRE_MESSAGE(event_list, bytes_of(request->out)));
 }
 
 static void get_status(struct coord_request *request, struct coord_store *store)
@@ -103,6 +117,8 @@ int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
         return coord_request(peer, message, get_status, send_plan);
     case msg_QUERY_PLAN:
         return coord_request(peer, message, get_status, send_chart);
+    case msg_QUERY_EVENTS:
+        return coord_request(peer, message, keep_turn, send_events);
     case msg_QUERY_SHARES:
         return coord_share_answer(peer, message);
     case msg_QUERY_SITE:

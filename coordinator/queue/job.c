@@ -1,5 +1,7 @@
 /* Live jobs: their coming and going, and keeping their windows full. */
 #include "base/log.h"
+#include "base/text.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 
@@ -155,12 +157,35 @@ void coord_job_remove(struct coord_job *job)
     g_free(job);
 }
 
+static void note_changes(const struct coord_job *job, const msg_JobStatus *now)
+{
+    const msg_JobStatus *before = &job->status;
+    const char *change = NULL;
+
+    if (coord_state_is_final(now->state))
+        change = now->state == msg_JOB_DONE     ? "is done"
+                 : now->state == msg_JOB_FAILED ? "has failed"
+                                                : "was cancelled";
+    else if (before->state == msg_JOB_STAGING && now->state != msg_JOB_STAGING)
+        change = "was accepted";
+    else if (before->held != now->held)
+        change = now->held ? "is held" : "was released";
+    else if (now->failed && !before->failed)
+        change = "has its first failure";
+    if (change)
+        coord_event_note(job->pool, job->user, "job %lu of %s %s: %lu of %lu task%s done, %lu failed",
+                         now->id, now->user, change, now->done, now->tasks, base_plural(now->tasks),
+                         now->failed);
+}
+
 void coord_job_follow(struct coord_pool *pool, const msg_JobStatus *status)
 {
     struct coord_job *job = coord_job_find(pool, status->id);
     /* A status can have been read before the job was reopened. */
     if (!job || status->first_serial < job->status.first_serial)
         return;
+
+    note_changes(job, status);
 
     bool starts_waiting = status->awaiting && !job->status.awaiting;
     uint64_t cursor = MAX(job->status.cursor, status->cursor);

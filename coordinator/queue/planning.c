@@ -149,6 +149,7 @@ void coord_plan_agent(const struct coord_agent *agent, bool is_on)
         .only_user = is_personal ? agent->who.user : SC_NONE,
         .is_off = !is_on,
         .is_open = is_personal,
+        .is_closed = agent->service != msg_SERVICE_IN,
     };
 
     is.free = shape_of((msg_Shape){MIN(outlook->free_cores, facts->cores),

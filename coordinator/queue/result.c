@@ -1,8 +1,8 @@
 /* From an agent's result to a committed one. Results are gathered and committed together; only then is the
  * agent told that it may forget them. */
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/text.h"
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
@@ -153,8 +153,8 @@ static void take_host_fault(struct coord_task *task, struct coord_agent *agent,
 {
     g_autofree char *reason = g_strdup_printf("the machine could not run it: %s", cause);
 
-    base_log("job %lu, task %lu: %s could not run it: %s", task->job->status.id, task->task.attempt.task + 1,
-             who->name, cause);
+    coord_event_log(task->job->pool, "job %lu, task %lu: %s could not run it: %s", task->job->status.id,
+                    task->task.attempt.task + 1, who->name, cause);
     if (coord_task_count_holds(task) > 1 ||
         (!task->job->spec.in_place && coord_blame_host_fault(task, agent)))
         coord_task_put_back(task, agent);
@@ -179,7 +179,7 @@ static void postpone(struct coord_peer *peer, struct collection *collection)
     struct postponement *postponement = g_new(struct postponement, 1);
 
     if (base_mono_ns() >= peer->pool->full_disk_quiet_mono_ns) {
-        base_log("the disk is full: outputs wait on their agents until it has room.");
+        coord_event_log(peer->pool, "the disk is full: outputs wait on their agents until it has room.");
         peer->pool->full_disk_quiet_mono_ns = base_mono_ns() + FULL_DISK_QUIET_NS;
     }
     *postponement = (struct postponement){{resume, postponement}, g_rc_box_acquire(peer), collection};
@@ -307,7 +307,10 @@ int coord_result_take_all(struct coord_agent *agent, struct bytes results)
             result.output.size > (result.has_stored ? 0 : WIRE_INLINE_OUTPUT_MAX_BYTES) ||
             result.stored.size > INT64_MAX)
             return -EBADMSG;
-        take(agent, &result);
+        if (agent->service == msg_SERVICE_QUARANTINED)
+            coord_agent_release(agent, &result.attempt);
+        else
+            take(agent, &result);
     }
     return results.size ? -EBADMSG : 0;
 }

@@ -1,6 +1,7 @@
 /* Files by content. Each user has their own, so knowing a hash gives no access to another's file. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/auto.h"
@@ -199,6 +200,14 @@ void coord_store_sync_files(struct coord_store *store)
 
 void coord_store_remove_files(struct coord_store *store)
 {
+    if (store->files_to_remove->len == 0)
+        return;
+
+    /* While a backup holds the folder, they wait for a later commit. */
+    g_autofree char *folder = g_build_filename(store->folder, "files", NULL);
+    AUTO_CLOSE int folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (flock(folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return;
     for (guint i = 0; i < store->files_to_remove->len; i++) {
         const struct file_name *name = &g_array_index(store->files_to_remove, struct file_name, i);
         g_autofree char *path = path_of(store, name->user, name->hash);

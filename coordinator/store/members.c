@@ -195,16 +195,33 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
             visit(context, &member, &facts);
 }
 
+bool coord_store_set_service(struct coord_store *store, const char *name, msg_Service service,
+                             struct coord_member *out_agent)
+{
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql,
+                                             "UPDATE member SET service = ? WHERE name = ? AND role = ? AND "
+                                             "NOT revoked RETURNING id, user, role, name",
+                                             SQL_INT(service), SQL_TEXT(name), SQL_INT(msg_ROLE_AGENT));
+
+    return read_member(row, out_agent);
+}
+
+msg_Service coord_store_get_service(struct coord_store *store, uint32_t agent)
+{
+    return (msg_Service)SQL_NUMBER(store->sql, "SELECT service FROM member WHERE id = ?", SQL_INT(agent));
+}
+
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT id, user, role, name, facts FROM member WHERE role = ? AND (user IS NULL OR user = ? OR ?) "
-        "AND NOT revoked ORDER BY name",
-        SQL_INT(msg_ROLE_AGENT), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "SELECT id, user, role, name, facts, service FROM member "
+                  "WHERE role = ? AND (user IS NULL OR user = ? OR ?) AND NOT revoked ORDER BY name",
+                  SQL_INT(msg_ROLE_AGENT), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
 
     for (struct coord_member member; read_member(row, &member);) {
-        msg_AgentOffer agent = {.id = member.id, .personal = member.user != 0};
+        msg_AgentOffer agent = {
+            .id = member.id, .personal = member.user != 0, .service = (msg_Service)base_sql_uint(row, 5)};
         memcpy(agent.name, member.name, sizeof agent.name);
         agent.has_facts = WIRE_DECODE(base_sql_bytes(row, 4), Facts, &agent.facts);
         WIRE_LIST_ADD(out_list, AgentOffer, &agent);

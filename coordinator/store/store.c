@@ -66,6 +66,7 @@ static const char *const migrations[] = {
     /* In a plugin's job, rows of job_file after `last_own_file` are the present round's. */
     "ALTER TABLE job ADD in_rounds INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE job ADD last_own_file INTEGER;"
+    "ALTER TABLE member ADD service INTEGER NOT NULL DEFAULT 0;"
     /* coord_store_add_results() charges a whole batch at once. */
     "DROP TRIGGER result_insert",
     NULL,
@@ -98,10 +99,15 @@ static void recover_jobs(struct coord_store *store)
         coord_store_cancel_job(store, job);
 }
 
-int coord_store_open(struct coord_store *store, const char *folder, char **out_why)
+int coord_store_open_database(const char *folder, struct base_sql **out_sql, char **out_why)
 {
     g_autofree char *path = g_build_filename(folder, "pool.db", NULL);
-    int error = base_sql_open(path, migrations, &store->sql, out_why);
+    return base_sql_open(path, migrations, out_sql, out_why);
+}
+
+int coord_store_open(struct coord_store *store, const char *folder, char **out_why)
+{
+    int error = coord_store_open_database(folder, &store->sql, out_why);
     if (error < 0)
         return error;
 

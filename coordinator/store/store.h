@@ -32,12 +32,15 @@ struct coord_member {
     uint32_t user; /* whose jobs these are; for an agent, whose alone it takes, or 0 */
     msg_Role role;
     char name[WIRE_NAME_BYTES];
+    msg_Service service; /* of an agent that is registering */
 };
 
 /* ---- store.c */
 
 /* Opens the store in `folder`, whose lock the caller holds, and settles what the last run left undone. */
 int coord_store_open(struct coord_store *store, const char *folder, char **out_why);
+/* Only the database, brought up to date. */
+int coord_store_open_database(const char *folder, struct base_sql **out_sql, char **out_why);
 void coord_store_begin(void *store);
 void coord_store_commit(void *store);
 
@@ -54,6 +57,11 @@ void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
                              struct coord_member *out_member);
 
 void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_Facts *facts);
+
+/* False if no agent has that name. */
+bool coord_store_set_service(struct coord_store *store, const char *name, msg_Service service,
+                             struct coord_member *out_agent);
+msg_Service coord_store_get_service(struct coord_store *store, uint32_t agent);
 
 /* Visits each agent that has ever told its facts. */
 typedef void coord_agent_visitor(void *context, const struct coord_member *agent, const msg_Facts *facts);

@@ -8,15 +8,6 @@
 #include "dispatcher/show.h"
 #include "wire/format/platform.h"
 
-static const char *state_of(const msg_AgentOffer *agent)
-{
-    if (!agent->online)
-        return "offline";
-    if (agent->quarantined)
-        return "quarantined";
-    return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
-}
-
 static json_t *features_json(uint64_t features)
 {
     json_t *names = json_array();
@@ -46,10 +37,11 @@ static json_t *agent_json(const msg_AgentOffer *agent)
 {
     const msg_Facts *facts = &agent->facts;
 
-    return json_pack("{sI so ss sb sI sI so* so* sI sI so so so so so so* so* so*}", "id",
+    return json_pack("{sI so ss sb sI so* so* so* sI sI so so so so so so* so* so*}", "id",
                      (json_int_t)agent->id, "name", disp_json_text(bytes_of_text(agent->name)), "state",
-                     state_of(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
-                     "running", (json_int_t)agent->running, "free_cores",
+                     disp_agent_state_name(agent), "personal", agent->personal, "cores",
+                     (json_int_t)facts->cores, "running",
+                     agent->has_outlook ? json_integer(agent->running) : NULL, "free_cores",
                      agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
                      agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
@@ -70,9 +62,11 @@ static void print_table(const msg_Offer *offer)
     for (msg_AgentOffer agent; WIRE_LIST_NEXT(&agents, AgentOffer, &agent);) {
         g_autofree char *memory = base_text_size(agent.facts.memory_bytes);
         g_autofree char *system = g_strdup_printf("%s, %s", agent.facts.architecture, agent.facts.libc);
+        g_autofree char *running = agent.has_outlook ? g_strdup_printf("%u", agent.running) : g_strdup("-");
         base_text_append_printable(table, bytes_of_text(agent.name));
-        g_string_append_printf(table, "%s\t%s\t%u\t%u\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
-                               state_of(&agent), agent.facts.cores, agent.running, agent.facts.index, memory);
+        g_string_append_printf(table, "%s\t%s\t%u\t%s\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
+                               disp_agent_state_name(&agent), agent.facts.cores, running, agent.facts.index,
+                               memory);
         base_text_append_printable(table, bytes_of_text(system));
         g_string_append_c(table, '\n');
     }
@@ -109,7 +103,7 @@ const struct disp_command disp_agents = {
     "Usage: fallow agents [--json]\n"
     "List the machines that can run your tasks. INDEX is a core's speed over the reference core's.\n"
     "A quarantined machine has been failing tasks that succeed elsewhere; it is tried again later.\n"
-    "Only admins see which machines are yielding to their owners.\n"
+    "Only admins see what each machine runs, and which are yielding to their owners.\n"
     "\n"
     "Example:\n"
     "  fallow agents --json | jq -r '.[] | select(.state == \"offline\") | .name'\n",

@@ -44,6 +44,13 @@ struct disp_client *disp_client_new_aside(const struct disp_client *client)
                 sizeof *client);
 }
 
+static void clear_screen(const struct disp_client *client)
+{
+    disp_screen_clear();
+    if (client->before_death)
+        client->before_death();
+}
+
 _Noreturn static void die_unreachable(const struct disp_client *client, const char *why)
 {
     base_die(BASE_EXIT_UNREACHABLE,
@@ -53,7 +60,7 @@ _Noreturn static void die_unreachable(const struct disp_client *client, const ch
 
 void disp_client_die(const struct disp_client *client, int error)
 {
-    disp_screen_clear();
+    clear_screen(client);
     if (client->embedded)
         base_die(BASE_EXIT_UNREACHABLE, "this machine's embedded pool has stopped.\nIts log is %s.",
                  disp_embedded_log_path());
@@ -71,9 +78,15 @@ static int on_message(void *context, const msg_Message *message)
     struct disp_client *client = context;
 
     if (message->which_body == msg_Message_refusal_tag) {
-        disp_screen_clear();
+        clear_screen(client);
         base_die(message->refusal.fault == msg_FAULT_STORAGE ? BASE_EXIT_UNREACHABLE : BASE_EXIT_USAGE, "%s",
                  bytes_to_text(message->refusal.reason));
+    }
+    if (message->which_body == msg_Message_welcome_tag && client->welcome.pool &&
+        client->welcome.pool != message->welcome.pool) {
+        clear_screen(client);
+        base_die(BASE_EXIT_UNREACHABLE,
+                 "the pool has been restored from a backup.\n`fallow jobs` shows which of your jobs it has.");
     }
     if (message->which_body == msg_Message_welcome_tag)
         client->welcome = message->welcome;

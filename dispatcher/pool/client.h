@@ -19,6 +19,7 @@ struct disp_client {
     msg_Welcome welcome;
     const struct wire_link_handler *handler;
     void *context;
+    void (*before_death)(void); /* or NULL */
 };
 
 /* Reads the user's configuration. A client lasts as long as the process. */

@@ -67,8 +67,9 @@ struct sc_agent {
     float index;
     uint32_t only_user; /* or SC_NONE for anyone's jobs */
     struct sc_platform platform;
-    bool is_off;  /* and may come back */
-    bool is_open; /* its guests reach the network, so a copy could do something twice */
+    bool is_off;    /* and may come back */
+    bool is_open;   /* its guests reach the network, so a copy could do something twice */
+    bool is_closed; /* it finishes what it has, and suits nothing more */
 };
 
 enum sc_copying {
