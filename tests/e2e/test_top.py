@@ -23,7 +23,11 @@ class Terminal:
 def terminal(pool, personal):
     terminal = Terminal(personal, pool.folder)
     yield terminal
-    subprocess.run([*terminal.tmux, "kill-server"], check=True)
+    try:
+        terminal.press("q")
+        terminal.shows("left with 0")
+    finally:
+        subprocess.run([*terminal.tmux, "kill-server"], check=True)
 
 
 def test_keys_hold_release_and_cancel_the_selected_job(pool, personal, terminal):
@@ -39,8 +43,6 @@ def test_keys_hold_release_and_cancel_the_selected_job(pool, personal, terminal)
     terminal.press("y")
     terminal.shows("job 2 of ann was cancelled")
     assert [personal.json("status", job)["state"] for job in (first, second)] == ["running", "cancelled"]
-    terminal.press("q")
-    terminal.shows("left with 0")
 
 
 def test_it_outlasts_a_restart_of_the_coordinator(pool, personal, terminal):
