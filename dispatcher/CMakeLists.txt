@@ -17,7 +17,7 @@ add_executable(fallow
   draw/gantt.c draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   estimate/log.c estimate/replay.c estimate/scatter.c
   forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
-  plugin/background.c plugin/calls.c plugin/courier.c plugin/job.c plugin/library.c plugin/offer.c plugin/record.c
+  plugin/background.c plugin/calls.c plugin/courier.c plugin/guard.c plugin/job.c plugin/library.c plugin/offer.c plugin/record.c
   plugin/rounds.c
   doctor/machine.c doctor/pool.c pool/desk.c pool/visit.c
   simulate/job.c simulate/pool.c simulate/report.c simulate/schedule.c

@@ -7,7 +7,7 @@
 #include "wire/format/template.h"
 
 #define DISP_TROUBLE "some files could not land where their tasks put them"
-#define DISP_NO_AGENT "no agent is connected"
+#define DISP_NO_AGENT "no agent is connected and in service"
 #define DISP_NO_MATCH "no connected machine suits it"
 #define DISP_NO_STORAGE "your storage quota on the pool is full"
 #define DISP_NO_DESKTOP "no desktop is free"

@@ -139,7 +139,8 @@ void coord_submission_resume(struct coord_peer *peer, uint64_t tasks)
 void coord_submission_take_up(struct coord_peer *peer, uint64_t tasks)
 {
     peer->submission = g_new(struct coord_submission, 1);
-    *peer->submission = (struct coord_submission){1, {tasks}, .has_grown = true, .in_rounds = true};
+    *peer->submission =
+        (struct coord_submission){1, {tasks}, .has_grown = true, .in_rounds = true, .tasks = tasks};
 }
 
 /* ---- Rounds */
@@ -376,8 +377,11 @@ static int grow(struct coord_peer *peer, bool last)
     struct coord_job *job = coord_job_find(peer->pool, peer->job);
     if (job && submission->n_stated)
         job->costs.mean_stated_s = submission->stated_s / (double)submission->n_stated;
-    if (submission->in_rounds)
+    if (submission->in_rounds) {
         submission->lists_bytes = 0;
+        /* Its end adds nothing, and is what lets its last round give way. */
+        submission->has_room = last && submission->has_grown && tasks == submission->tasks;
+    }
     submission->tasks = tasks;
     submission->closed = last;
     submission->has_grown = submission->grow_waits = submission->needs_round = true;

@@ -1,6 +1,7 @@
 /* A detached plugin's process, whose stdout and stderr wait in its record for `fallow wait`. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 
 #include "base/auto.h"
@@ -71,7 +72,8 @@ void disp_background_show(const char *folder)
     AUTO_CLOSE int shown_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     uint8_t data[64 * KIB];
 
-    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+    flock(shown_fd, LOCK_EX);
+    for (int stream = STDOUT_FILENO; shown_fd >= 0 && stream <= STDERR_FILENO; stream++) {
         AUTO_CLOSE int fd = open_stream(folder, stream, O_RDONLY);
         off_t shown = 0, place = stream * (off_t)sizeof shown;
         (void)!pread(shown_fd, &shown, sizeof shown, place);

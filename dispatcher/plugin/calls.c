@@ -3,8 +3,10 @@
 #include <stdio.h>
 
 #include "base/auto.h"
+#include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/plugin/plugin.h"
 #include "dispatcher/screen.h"
@@ -22,10 +24,11 @@ G_GNUC_PRINTF(2, 3) G_GNUC_NORETURN static void fail(struct fallow_job *job, con
     va_end(arguments);
     fflush(NULL);
     disp_screen_log("%s: %s", host->plugin.name, g_strchomp(message));
-    if (host->stage == DISP_STARTING) {
+    if (host->round.serial == 0) {
         base_remove_tree(AT_FDCWD, host->record.folder);
-        _exit(BASE_EXIT_USAGE);
+        _exit(host->stage == DISP_STARTING ? BASE_EXIT_USAGE : BASE_EXIT_FAILED);
     }
+    disp_guard_set(false);
     disp_courier_cancel(&host->courier);
     disp_record_set_status(&host->record, BASE_EXIT_FAILED);
     _exit(BASE_EXIT_FAILED);
@@ -97,8 +100,10 @@ static void progress(struct fallow_job *job, double share)
 static int keep_replaced(const struct disp_host *host, const char *path, const struct stat *status)
 {
     g_autofree char *folder = g_path_get_dirname(path), *name = g_path_get_basename(path);
-    g_autofree char *records = disp_records_folder(host->courier.client->welcome.pool);
-    g_autofree char *record = g_strdup_printf("%s/%lu", records, host->courier.id);
+    /* The job may have no number yet. */
+    g_autofree char *place =
+        g_strdup_printf("jobs/plugins/%ld-%d", host->feed.job.spec.submitted_unix_ns / NS_PER_S, getpid());
+    g_autofree char *record = base_path_state(place);
     AUTO_CLOSE int parent_fd = open(folder, O_PATH | O_CLOEXEC);
     struct disp_landing landing = {.record = record, .path = name, .parent_fd = parent_fd};
     int error = disp_landing_keep_replaced(&landing, name, status);

@@ -164,8 +164,6 @@ void disp_courier_connect(struct disp_courier *courier)
     disp_progress_init(&courier->progress);
     use_link(courier);
     wire_loop_catch_signals(courier->client->loop, on_signal, courier);
-    if (!courier->client->embedded)
-        await(courier, msg_Message_welcome_tag, &(msg_Message){0});
 }
 
 static void redial(struct disp_courier *courier)
@@ -180,13 +178,29 @@ static void redial(struct disp_courier *courier)
         if (fd >= 0) {
             disp_client_resume(courier->client, fd);
             use_link(courier);
-            return;
+            /* Nothing is asked of a pool that has been restored meanwhile. */
+            if (await(courier, msg_Message_welcome_tag, &(msg_Message){0}))
+                return;
         }
-        if (!has_told)
+        if (!has_told && why)
             disp_screen_log("cannot reach the pool (%s); the job goes on when it answers.", why);
         wire_timer_start(courier->client->loop, &courier->pause, REDIAL_MS);
         run_loop(courier);
     }
+}
+
+uint64_t disp_courier_find(struct disp_courier *courier)
+{
+    const msg_JobSpec *own = &courier->job->spec;
+    msg_Message answer = {0};
+
+    send_message(courier, WIRE_MESSAGE(query, msg_QUERY_JOBS));
+    await(courier, msg_Message_job_list_tag, &answer);
+    for (msg_JobStatus job; WIRE_LIST_NEXT(&answer.job_list.jobs, JobStatus, &job);)
+        if (job.open && job.tasks && job.spec.recipe == own->recipe &&
+            job.spec.submitted_unix_ns == own->submitted_unix_ns)
+            return job.id;
+    return 0;
 }
 
 void disp_courier_open(struct disp_courier *courier)

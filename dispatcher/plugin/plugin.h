@@ -2,6 +2,8 @@
  * the process with a message. */
 #pragma once
 
+#include <signal.h>
+
 #include "dispatcher/pool/client.h"
 #include "dispatcher/progress.h"
 #include "dispatcher/submit/submit.h"
@@ -99,10 +101,14 @@ struct disp_courier {
     GQueue answers; /* of encoded messages */
     GString *answer;
     unsigned n_fetching;
-    int fetch_error, signal_number;
+    int fetch_error;
+    volatile sig_atomic_t signal_number;
 };
 
 void disp_courier_connect(struct disp_courier *courier);
+
+/* The number of the job that was made from the same record and is still open, or 0. */
+uint64_t disp_courier_find(struct disp_courier *courier);
 
 /* Starts a new job; or goes on with one, and returns how that stands. */
 void disp_courier_open(struct disp_courier *courier);
@@ -125,6 +131,12 @@ bool disp_courier_fetch(struct disp_courier *courier, struct bytes results, cons
 /* Ends the job: after its last result, or at once. */
 bool disp_courier_close(struct disp_courier *courier, msg_JobStatus *out_status);
 void disp_courier_cancel(struct disp_courier *courier);
+
+/* ---- guard.c: Ctrl-C and crashes inside the plugin's code */
+
+/* Call it once the courier has connected. */
+void disp_guard_init(struct disp_courier *guarded);
+void disp_guard_set(bool is_on);
 
 /* ---- background.c: --detach */
 

@@ -56,8 +56,6 @@ static void note_cancelled(void *host)
 
 static void save(struct disp_host *host)
 {
-    host->round.pool = host->courier.client->welcome.pool;
-    host->round.job = host->courier.id;
     host->round.state = bytes_at(host->job.state, host->job.state_size);
     disp_record_save(&host->record, &host->round);
 }
@@ -95,7 +93,9 @@ static void emit_round(struct disp_host *host)
     round->share_before = round->share;
     host->stage = DISP_EMITTING;
     disp_screen_clear();
+    disp_guard_set(true);
     host->plugin.calls->round(&host->job);
+    disp_guard_set(false);
     flush_stdout();
     host->stage = DISP_TAKING;
     round->items = bytes_of(host->items);
@@ -119,8 +119,10 @@ static void take_output(struct disp_host *host, const msg_Result *result, struct
     WIRE_LIST_NEXT(&host->untaken_traits, Traits, &traits);
     if (!wire_result_failed(result)) {
         disp_offer_note_result(&host->offer, result, traits.cost_s);
+        disp_guard_set(true);
         host->plugin.calls->take(&host->job, &(struct fallow_result){host->n_taken, reply->str, reply->len,
                                                                      result->machine, result->run_s});
+        disp_guard_set(false);
     } else if (host->n_failed++ < MAX_FAILURES_SHOWN) {
         g_autofree char *text = disp_failure_text(result);
         disp_screen_log("%s.", text);
@@ -166,7 +168,7 @@ static bool try_round(struct disp_host *host)
     if (courier->tasks == round->first + round->count && courier->first_kept <= round->first) {
         disp_courier_pull(courier, round->first + host->n_taken);
     } else {
-        bool has_moved = round->first != courier->tasks || !courier->id;
+        bool has_moved = round->first != courier->tasks;
         round->first = courier->tasks;
         if (!disp_courier_submit(courier, round, host->n_taken))
             return false;
@@ -204,9 +206,9 @@ static int finish(struct disp_host *host)
     msg_JobStatus ended = {0};
 
     flush_stdout();
-    disp_record_set_status(&host->record, status);
     while (!disp_courier_close(&host->courier, &ended) && disp_courier_reconnect(&host->courier))
         ;
+    disp_record_set_status(&host->record, status);
     disp_background_announce(host->record.folder, host->courier.id);
     if (host->n_failed)
         disp_screen_log("%lu of the %lu task%s of round %lu failed, so the job has stopped.\n`fallow retry "
@@ -225,9 +227,7 @@ static int finish(struct disp_host *host)
 static void restore(struct disp_host *host, const msg_SavedRound *saved)
 {
     bool is_same_plugin = bytes_equal(saved->plugin_hash, host->round.plugin_hash);
-    bool is_reachable = saved->job && !host->courier.client->embedded &&
-                        saved->pool == host->courier.client->welcome.pool &&
-                        disp_record_status(&host->record) < 0;
+    uint64_t id = host->courier.client->embedded ? 0 : disp_courier_find(&host->courier);
     msg_SavedRound fresh = host->round;
 
     host->round = *saved;
@@ -239,7 +239,7 @@ static void restore(struct disp_host *host, const msg_SavedRound *saved)
         memcpy(host->job.resize(&host->job, saved->state.size), saved->state.data, saved->state.size);
     disp_record_set_status(&host->record, -1);
 
-    bool is_open = is_reachable && disp_courier_take_up(&host->courier, saved->job).open;
+    bool is_open = id && disp_courier_take_up(&host->courier, id).open;
     /* The two halves must be of one build. */
     if (is_open && !is_same_plugin)
         disp_courier_cancel(&host->courier);
@@ -262,6 +262,7 @@ static int run(struct disp_host *host, const msg_SavedRound *saved)
     if (!saved && calls->start)
         calls->start(&host->job);
     disp_courier_connect(&host->courier);
+    disp_guard_init(&host->courier);
     if (saved) {
         restore(host, saved);
     } else {
@@ -322,6 +323,10 @@ int disp_plugin_run(const struct disp_request *request)
                 request->detach);
     if (folder && !request->detach)
         disp_background_show(folder);
+    if (folder && !request->detach && disp_record_status(&host->record) == BASE_EXIT_DONE) {
+        base_remove_tree(AT_FDCWD, folder);
+        return BASE_EXIT_DONE;
+    }
     if (folder && disp_record_load(&host->record, &saved))
         return run(host, &saved);
     if (request->resume)
@@ -361,7 +366,7 @@ int disp_plugin_go_on(const msg_JobStatus *status, bool again, bool detach)
     }
     if (!g_file_test(folder, G_FILE_TEST_IS_DIR))
         base_die(BASE_EXIT_USAGE,
-                 "job %lu is a plugin's, and has no saved state here.\nIt has been finished as another "
+                 "job %lu is a plugin's, and has no saved round here.\nIt made none, was finished as another "
                  "job, or goes on only on the machine that started it.",
                  status->id);
 
@@ -378,7 +383,15 @@ int disp_plugin_go_on(const msg_JobStatus *status, bool again, bool detach)
         take_record(host, folder, detach);
     if (again && !detach)
         disp_background_show(folder);
-    if (!disp_record_load(&host->record, &saved))
+
+    bool has_round = disp_record_load(&host->record, &saved);
+    /* A record that was deleted while it was followed has been made anew, empty. */
+    if (!has_round && !again) {
+        base_remove_tree(AT_FDCWD, folder);
+        base_log("job %lu has been delivered by another `fallow`.", status->id);
+        return BASE_EXIT_DONE;
+    }
+    if (!has_round)
         base_die(BASE_EXIT_USAGE,
                  "job %lu has no round left to run.\n`fallow wait %lu` shows what it printed.", status->id,
                  status->id);

@@ -85,8 +85,8 @@ static int on_message(void *context, const msg_Message *message)
     if (message->which_body == msg_Message_welcome_tag && client->welcome.pool &&
         client->welcome.pool != message->welcome.pool) {
         clear_screen(client);
-        base_die(BASE_EXIT_UNREACHABLE,
-                 "the pool has been restored from a backup.\n`fallow jobs` shows which of your jobs it has.");
+        base_die(BASE_EXIT_UNREACHABLE, "the pool has been restored from a backup.\n`fallow jobs` shows "
+                                        "which of your jobs it has, and `fallow wait` goes on with one.");
     }
     if (message->which_body == msg_Message_welcome_tag)
         client->welcome = message->welcome;

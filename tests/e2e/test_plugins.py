@@ -149,7 +149,6 @@ def test_a_stopped_job_goes_on_from_its_round(user, how, again):
 def test_a_round_goes_on_without_its_dispatcher_and_is_not_run_again(shared):
     with shared.start("run", *probe(shared, "rounds=1", "tasks=4", "naps=30")) as first:
         wait_for(lambda: [job for job in shared.json("jobs") if job["tasks"]])
-        wait_for(lambda: list(shared.home.glob("rounds.1/*/b")))
         first.kill()
     wait_for(lambda: shared.json("status", "1")["done"] == 4)
     assert "fallow wait 1" in shared.out("why", "1")
@@ -185,6 +184,31 @@ def test_a_detached_job_keeps_its_output_for_wait(user):
     assert done.stdout == b"1\n" and b"pause while this machine sleeps" in done.stderr
     assert user.out("wait", "1") == lines_of(5, 2)
     assert "delivered already" in user.err("wait", "1")
+
+
+def test_wait_follows_a_job_that_another_fallow_finishes(personal):
+    with personal.start("run", *probe(personal, "rounds=2", "naps=50")) as first:
+        read_rounds(first, 2)
+        assert "delivered" in personal.err("wait", "1")
+
+
+def test_a_job_that_has_filled_the_quota_ends_and_gives_way(pool, personal):
+    subprocess.run([pool.programs / "fallow-coordinator", "quota", "ann", "1M", "--state", pool.coordinator.state],
+                   check=True)
+    for _ in range(2):
+        assert personal.out("run", *probe(personal, "tasks=2", "bytes=400000")) == lines_of(1, 2)
+
+
+@pytest.mark.parametrize("deed, status, told", [("__builtin_trap()", -signal.SIGILL, "killed by SIGILL"),
+                                                ("for (raise(SIGINT);;) pause()", 130, "stopped inside")])
+def test_a_dispatchers_half_that_crashes_or_hangs_says_so(personal, deed, status, told):
+    compile_plugin(personal, f"""#include <signal.h>
+        #include <unistd.h>
+        static void r(struct fallow_job *j) {{ {deed}; }}
+        static void t(struct fallow_job *j, const struct fallow_result *result) {{}}
+        static void w(struct fallow_task *task) {{}}
+        const struct fallow_plugin fallow_plugin = {{FALLOW_TASK_VERSION, .round = r, .take = t, .work = w}};""")
+    assert told in personal.err("run", "--plugin", "p.so", status=status)
 
 
 def test_cancel_ends_a_detached_job(shared):
