@@ -56,7 +56,7 @@ struct md_source {
     struct md_source_atom {
         double x[3], v[3], mass, charge;
         uint8_t species;
-    } *atoms; /* the caller frees them */
+    } * atoms; /* the caller frees them */
 };
 
 void md_start(struct fallow_job *job);

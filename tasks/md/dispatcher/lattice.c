@@ -60,7 +60,8 @@ void md_lattice_make(struct fallow_job *job, struct md_source *source)
         size_t site = a * basis->n * side * side * side / source->n, cell[3];
         locate_cell(site / basis->n, side, cell);
         for (size_t axis = 0; axis < 3; axis++)
-            source->atoms[a].x[axis] = (cell[axis] + basis->sites[site % basis->n][axis]) * source->box / side;
+            source->atoms[a].x[axis] =
+                (cell[axis] + basis->sites[site % basis->n][axis]) * source->box / side;
         source->atoms[a].species = turns[turn];
         turn = turn + 1 < n_turns ? turn + 1 : 0;
     }

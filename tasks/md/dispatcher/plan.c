@@ -5,11 +5,11 @@
 #include "tasks/md/dispatcher/dispatcher.h"
 
 /* Seconds on the reference core, from `scripts/bench md_melt md_pairs`. */
-#define STEP_ATOM_S 8e-9
+#define STEP_ATOM_S 6e-9
 #define SORT_ATOM_S 40e-9
-#define PLAIN_PAIR_S 0.4e-9
-#define MIXED_PAIR_S 0.7e-9
-#define DAMPED_PAIR_S 1.6e-9
+#define PLAIN_PAIR_S 0.7e-9
+#define MIXED_PAIR_S 1e-9
+#define DAMPED_PAIR_S 2e-9
 #define COULOMB_PAIR_S 0.2e-9
 #define STEP_S 1e-6
 
@@ -19,7 +19,8 @@
 
 #define WHOLE_TASK_S 4.0
 #define MAX_TASK_STEPS 100000
-/* Shares must promise this much of the whole box's time at most, so that an error in the model costs nothing. */
+/* Shares must promise this much of the whole box's time at most, so that an error in the model costs nothing.
+ */
 #define WORTH_SHARING 0.85
 
 static double pairs_cost_s(const struct md_system *system)

@@ -1,5 +1,5 @@
-/* Energy and temperature over the run, as SVG. Each has a panel and a scale of its own: on a common one, a drift
- * of the total could not be seen. */
+/* Energy and temperature over the run, as SVG. Each has a panel and a scale of its own: on a common one, a
+ * drift of the total could not be seen. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -84,7 +84,8 @@ static void draw_panel(FILE *svg, const struct md_state *state, enum panel panel
     fprintf(svg, "<text x='%d' y='%d' font-weight='bold'>%s</text>\n", LEFT, top - 10, panels[panel].title);
     for (int line = 0; line <= n_parts; line++) {
         int y = bottom - PANEL_HEIGHT * line / n_parts;
-        fprintf(svg, "<path d='M%d %d.5H%d' stroke='#ddd'/><text x='%d' y='%d' text-anchor='end'>%.9g</text>\n",
+        fprintf(svg,
+                "<path d='M%d %d.5H%d' stroke='#ddd'/><text x='%d' y='%d' text-anchor='end'>%.9g</text>\n",
                 LEFT, y, RIGHT, LEFT - 8, y + 4, (first + line) * grid);
     }
     fprintf(svg, "<polyline fill='none' stroke='%s' stroke-width='%s' stroke-linecap='round' points='",

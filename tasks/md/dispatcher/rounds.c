@@ -26,7 +26,8 @@ static bool fits_the_round(const struct md_state *state, const struct fallow_res
         return result->size == sizeof(*report) + vectors;
 
     bool goes_on = report->clock.outcome == MD_RUNNING;
-    return result->size == sizeof(*report) + report->n_rows * sizeof(struct md_row) + (goes_on ? 2 : 3) * vectors &&
+    return result->size ==
+               sizeof(*report) + report->n_rows * sizeof(struct md_row) + (goes_on ? 2 : 3) * vectors &&
            report->clock.outcome <= MD_BLOWN_UP && report->clock.step <= state->system.steps &&
            report->clock.step >= step + (goes_on ? n_steps : 0);
 }
@@ -132,7 +133,8 @@ static void finish(struct fallow_job *job)
     if (md_key_is_set(job, "output"))
         md_xyz_write(job, job->text(job, "output"), true);
     if (system->clock.outcome == MD_SETTLED)
-        fprintf(stderr, "md: settled at step %" PRId64 ": the potential swung less than %g in %" PRId64 " steps.\n",
+        fprintf(stderr,
+                "md: settled at step %" PRId64 ": the potential swung less than %g in %" PRId64 " steps.\n",
                 system->clock.step, system->swing, system->window);
 }
 

@@ -84,7 +84,8 @@ static void read_species(struct fallow_job *job, struct md_state *state)
 
     /* The margin lets a box that was written with a few digits pass. */
     if (system->cutoff > system->box / 2 * (1 + 1e-7))
-        job->fail(job, "cutoff=%g is more than half the box, whose edge is %.8g. Lower it, or use more atoms.",
+        job->fail(job,
+                  "cutoff=%g is more than half the box, whose edge is %.8g. Lower it, or use more atoms.",
                   system->cutoff, system->box);
     if (system->box > WIDEST_BOX * smallest)
         job->fail(job, "the box's edge, %g, is over %g times sigma, so positions would be too coarse.",

@@ -28,12 +28,12 @@ static const struct property {
     enum column column;
     long width;
 } properties[] = {
-    {"species", SPECIES, 1}, {"element", SPECIES, 1},   {"type", SPECIES, 1},
-    {"Z", SPECIES, 1},       {"pos", POSITION, 3},      {"positions", POSITION, 3},
-    {"position", POSITION, 3}, {"velo", VELOCITY, 3},   {"vel", VELOCITY, 3},
+    {"species", SPECIES, 1},     {"element", SPECIES, 1},   {"type", SPECIES, 1},
+    {"Z", SPECIES, 1},           {"pos", POSITION, 3},      {"positions", POSITION, 3},
+    {"position", POSITION, 3},   {"velo", VELOCITY, 3},     {"vel", VELOCITY, 3},
     {"velocities", VELOCITY, 3}, {"velocity", VELOCITY, 3}, {"momenta", MOMENTUM, 3},
-    {"masses", MASS, 1},     {"mass", MASS, 1},         {"initial_charges", CHARGE, 1},
-    {"charges", CHARGE, 1},  {"charge", CHARGE, 1},     {"q", CHARGE, 1},
+    {"masses", MASS, 1},         {"mass", MASS, 1},         {"initial_charges", CHARGE, 1},
+    {"charges", CHARGE, 1},      {"charge", CHARGE, 1},     {"q", CHARGE, 1},
 };
 
 struct reader {
@@ -111,7 +111,8 @@ static size_t find_last_frame(struct reader *reader)
         long n = strtol(line, &end, 10);
         if (n < 1 || n > MD_MAX_ATOMS || end[strspn(end, BLANKS)]) {
             if (n_atoms)
-                refuse(reader, "\"%.*s\" comes after the %ld atoms that line %zu announces, and starts no frame.",
+                refuse(reader,
+                       "\"%.*s\" comes after the %ld atoms that line %zu announces, and starts no frame.",
                        QUOTED_LENGTH, line, n_atoms, last.line);
             refuse(reader, "expected the number of atoms, from 1 to %d, and found \"%.*s\".", MD_MAX_ATOMS,
                    QUOTED_LENGTH, line);
@@ -182,8 +183,8 @@ static void read_properties(struct reader *reader, char *value)
         char *name = strsep(&value, ":"), *type = strsep(&value, ":"), *count = strsep(&value, ":"), *end;
         long width = count ? strtol(count, &end, 10) : 0;
         if (width < 1 || *end || strlen(type) != 1 || width > MAX_FIELDS - reader->n_fields)
-            refuse(reader, "Properties has \"%.*s\" without a type and a width, as in pos:R:3.", QUOTED_LENGTH,
-                   name);
+            refuse(reader, "Properties has \"%.*s\" without a type and a width, as in pos:R:3.",
+                   QUOTED_LENGTH, name);
 
         for (size_t p = 0; p < sizeof(properties) / sizeof(*properties); p++) {
             const struct property *property = &properties[p], **best = &chosen[property->column];
@@ -214,14 +215,16 @@ static void read_comment(struct reader *reader, struct md_source *source)
         else if (strcasecmp(key, "Properties") == 0)
             read_properties(reader, value);
         else if (strcasecmp(key, "pbc") == 0 && strpbrk(value, "Ff0"))
-            refuse(reader, "the box must be periodic on all sides, and pbc is \"%.*s\".", QUOTED_LENGTH, value);
+            refuse(reader, "the box must be periodic on all sides, and pbc is \"%.*s\".", QUOTED_LENGTH,
+                   value);
     }
 
     if (source->box > 0 && md_key_is_set(reader->job, "box"))
         refuse(reader, "Lattice gives the box already. Leave out box=.");
     source->box = md_key_number_or(reader->job, "box", 1e-6, 1e9, source->box);
     if (source->box == 0)
-        refuse(reader, "there is no Lattice=\"L 0 0 0 L 0 0 0 L\". Add it, or give the cube's edge as box=L.");
+        refuse(reader,
+               "there is no Lattice=\"L 0 0 0 L 0 0 0 L\". Add it, or give the cube's edge as box=L.");
 
     /* When ASE has moved the atoms, its momenta are new and velocities that it read are stale. */
     source->has_masses = reader->field[MASS] >= 0;
@@ -245,7 +248,8 @@ static void read_atom(struct reader *reader, struct md_source *source, struct md
     char *fields[MAX_FIELDS], *rest;
     long n = 0, needed = reader->n_fields ? reader->n_fields : 4;
 
-    for (char *field = strtok_r(cut_line(reader), BLANKS, &rest); field; field = strtok_r(NULL, BLANKS, &rest))
+    for (char *field = strtok_r(cut_line(reader), BLANKS, &rest); field;
+         field = strtok_r(NULL, BLANKS, &rest))
         if (n++ < MAX_FIELDS)
             fields[n - 1] = field;
     if (n < needed || (n > needed && reader->n_fields))

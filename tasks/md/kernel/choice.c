@@ -1,9 +1,9 @@
 #include "tasks/md/kernel/kernel.h"
 
-#define DEFINE_KERNEL(isa)                                                                                   \
-    MD_DECLARE_KERNEL(isa);                                                                                  \
-    static const struct md_kernel isa##_kernel = {md_search_##isa, md_near_##isa, md_coulomb_##isa,          \
-                                                  md_survey_##isa, md_move_##isa}
+#define DEFINE_KERNEL(isa)                                                                          \
+    MD_DECLARE_KERNEL(isa);                                                                         \
+    static const struct md_kernel isa##_kernel = {md_search_##isa,  md_prune_##isa,  md_near_##isa, \
+                                                  md_coulomb_##isa, md_survey_##isa, md_move_##isa}
 
 DEFINE_KERNEL(portable);
 #ifdef __x86_64__

@@ -1,10 +1,12 @@
 /* Coulomb forces between all pairs, each with its nearest image. */
 #include "tasks/md/kernel/simd.h"
 
-/* A tile's atoms and sums stay in the first-level cache, and its sums are short enough for single precision. */
+/* A tile's atoms and sums stay in the first-level cache, and its sums are short enough for single precision.
+ */
 #define TILE_ROWS 256
 #define TILE_COLUMNS 768
-#define BUNDLE (LANES == 16 ? 4 : 2) /* atoms that meet a vector of others at once: what the registers hold */
+#define BUNDLE (LANES == 16 ? 4 : 2) /* atoms that meet a vector of others at once: what the registers hold \
+                                      */
 
 struct tile {
     size_t start, end;

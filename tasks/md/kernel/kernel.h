@@ -19,6 +19,13 @@ struct md_boxes {
     float *half[3];
 };
 
+/* Entry i has partners[first[i]] up to partners[first[i + 1]]: its own cluster, then later ones. */
+struct md_list {
+    size_t *first;
+    uint32_t *partners;
+    size_t room;
+};
+
 /* Atoms in spatial order, four to a cluster, and the pairs of clusters that are near each other. */
 struct md_clusters {
     size_t n_clusters, n_columns;
@@ -29,10 +36,9 @@ struct md_clusters {
     uint32_t *column_start; /* column c has the clusters from [c] up to [c + 1] */
     struct md_boxes boxes, column_boxes;
 
-    /* Cluster i meets partners[first[i]] up to partners[first[i + 1]]: itself, then later ones. */
-    size_t *first;
-    uint32_t *partners;
-    size_t partners_room;
+    /* The search lists, for each cluster, those whose boxes are near its own. Pruning lists, for each of its
+     * rows, those with an atom that is near; and two spares at the end, for reading ahead. */
+    struct md_list searched, pruned;
 
     uint32_t *near_columns, *runs; /* scratch of the search */
     float *reactions;              /* three vectors a cluster; zeros between calls */
@@ -64,7 +70,10 @@ struct md_kernel {
     /* Lists the partners within `reach` of the clusters from `from` up to `to`. Returns 0 or -ENOMEM. */
     int (*search)(struct md_clusters *clusters, size_t from, size_t to, float reach);
 
-    /* Sets the forces from the listed pairs. Returns their energy if asked, or 0. */
+    /* Narrows what was searched to a shorter reach, by the present positions. Returns 0 or -ENOMEM. */
+    int (*prune)(struct md_clusters *clusters, float reach);
+
+    /* Sets the forces from the pruned pairs. Returns their energy if asked, or 0. */
     double (*near)(const struct md_clusters *clusters, const struct md_field *field, bool with_energy);
 
     /* Adds to `sums` the forces between each atom from `from` up to `to` (multiples of MD_MAX_LANES) and all
@@ -81,9 +90,10 @@ struct md_kernel {
 const struct md_kernel *md_kernel_choose(enum md_isa isa);
 
 #define MD_DECLARE_KERNEL(isa) MD_DECLARE_KERNEL_(isa)
-#define MD_DECLARE_KERNEL_(isa)                                                                              \
-    __typeof__(*((struct md_kernel *)0)->search) md_search_##isa;                                            \
-    __typeof__(*((struct md_kernel *)0)->near) md_near_##isa;                                                \
-    __typeof__(*((struct md_kernel *)0)->coulomb) md_coulomb_##isa;                                          \
-    __typeof__(*((struct md_kernel *)0)->survey) md_survey_##isa;                                            \
+#define MD_DECLARE_KERNEL_(isa)                                     \
+    __typeof__(*((struct md_kernel *)0)->search) md_search_##isa;   \
+    __typeof__(*((struct md_kernel *)0)->prune) md_prune_##isa;     \
+    __typeof__(*((struct md_kernel *)0)->near) md_near_##isa;       \
+    __typeof__(*((struct md_kernel *)0)->coulomb) md_coulomb_##isa; \
+    __typeof__(*((struct md_kernel *)0)->survey) md_survey_##isa;   \
     __typeof__(*((struct md_kernel *)0)->move) md_move_##isa

@@ -14,7 +14,7 @@ struct row {
 };
 
 struct constants {
-    floats sigma2; /* in ticks */
+    floats numerator, cutoff2; /* squares, in ticks */
     floats tick2, to_unit_range;
 };
 
@@ -29,24 +29,45 @@ INLINE floats polynomial(const float *terms, size_t n_terms, floats t)
     return even + odd * t;
 }
 
-/* Returns force over distance, in units of 48 epsilon / sigma^2. The energy is in units of 4 epsilon. */
-INLINE floats plain_pairs(const struct constants *constants, floats r2, floats limit, floats *energy)
+/* The first half of the work on a vector of pairs, which ends in a slow division or root. */
+struct approach {
+    floats d[3];
+    floats r2;      /* in the user's units, unless plain */
+    floats inverse; /* (sigma / r)^2 if plain, 1 / r if damped, or else 1 / r^2; 0 for a pair left out */
+};
+
+/* A pair counts if it is nearer than its lane's `limit`, squared. */
+INLINE struct approach approach(const struct md_clusters *clusters, const struct constants *constants,
+                                struct variant variant, const struct row *row, size_t partner, floats limit)
 {
-    floats u = keep_below(constants->sigma2 / r2, r2, limit), u2 = u * u;
-    floats excess = u2 * u - 0.5F;
+    struct approach pairs;
+
+    for (int axis = 0; axis < 3; axis++)
+        pairs.d[axis] = separation(row->x[axis], tile(clusters->atoms.x[axis] + MD_CLUSTER * partner));
+    floats ticks2 = square(pairs.d);
+    pairs.r2 = keep_below(ticks2 * constants->tick2, ticks2, limit);
+    floats inverse = variant.damped ? rsqrt(ticks2 * constants->tick2) : constants->numerator / ticks2;
+    pairs.inverse = keep_below(inverse, ticks2, limit);
+    return pairs;
+}
+
+/* Returns force over distance, in units of 48 epsilon / sigma^2. The energy is in units of 4 epsilon. */
+INLINE floats plain_force(const struct approach *pairs, floats *energy)
+{
+    floats u = pairs->inverse, u2 = u * u, excess = u2 * u - 0.5F;
 
     *energy += u2 * u * (excess - 0.5F);
     return u2 * u2 * excess;
 }
 
-/* The same in the user's units, with Lorentz-Berthelot mixing and Fennell and Gezelter's damped shifted force. */
-INLINE floats mixed_pairs(const struct md_clusters *clusters, const struct md_field *field,
+/* The same in the user's units, with Lorentz-Berthelot mixing and Fennell and Gezelter's damped shifted
+ * force. */
+INLINE floats mixed_force(const struct md_clusters *clusters, const struct md_field *field,
                           const struct constants *constants, struct variant variant, const struct row *row,
-                          size_t j, floats ticks2, floats limit, floats *energy)
+                          size_t partner, const struct approach *pairs, floats *energy)
 {
-    floats r2 = ticks2 * constants->tick2;
-    floats over_r = variant.damped ? keep_below(rsqrt(r2), ticks2, limit) : splat(0);
-    floats over_r2 = variant.damped ? over_r * over_r : keep_below(1 / r2, ticks2, limit);
+    size_t j = MD_CLUSTER * partner;
+    floats over_r2 = variant.damped ? pairs->inverse * pairs->inverse : pairs->inverse;
     floats sigma = row->half_sigma + (floats)tile(clusters->half_sigma + j);
     floats u = sigma * sigma * over_r2, u3 = u * u * u;
     floats attraction = row->root_epsilon * (floats)tile(clusters->root_epsilon + j) * u3;
@@ -56,38 +77,53 @@ INLINE floats mixed_pairs(const struct md_clusters *clusters, const struct md_fi
     if (!variant.damped)
         return force;
 
-    floats charges = keep_below(row->charge * (floats)tile(clusters->atoms.charge + j), ticks2, limit);
-    floats t = keep_below(r2 * constants->to_unit_range - 1, ticks2, limit);
+    floats over_r = pairs->inverse, t = pairs->r2 * constants->to_unit_range - 1;
+    floats charges = keep_below(row->charge * (floats)tile(clusters->atoms.charge + j), splat(0), over_r);
     if (variant.with_energy)
         *energy += charges * (over_r - polynomial(field->screen_energy, field->n_terms, t) -
-                              field->energy_shift + field->force_shift * r2 * over_r);
+                              field->energy_shift + field->force_shift * pairs->r2 * over_r);
     return force + charges * (over_r * (over_r2 - field->force_shift) -
                               polynomial(field->screen_force, field->n_terms, t));
 }
 
-/* A lane counts if its pair is nearer than its `limit`, squared; a limit of 0 leaves it out. */
-INLINE void meet(const struct md_clusters *clusters, const struct md_field *field,
-                 const struct constants *constants, struct variant variant, struct row *rows, size_t partner,
-                 const floats *limits, floats *energy)
+/* The second half. */
+INLINE void push(const struct md_clusters *clusters, const struct md_field *field,
+                 const struct constants *constants, struct variant variant, struct row *row, size_t partner,
+                 const struct approach *pairs, floats *energy)
 {
-    size_t j = MD_CLUSTER * partner;
     floats *reactions = (floats *)clusters->reactions + 3 * partner;
-    floats reaction[3] = {reactions[0], reactions[1], reactions[2]};
+    floats force = variant.plain
+                       ? plain_force(pairs, energy)
+                       : mixed_force(clusters, field, constants, variant, row, partner, pairs, energy);
 
-    for (int r = 0; r < ROWS; r++) {
-        floats d[3];
-        for (int axis = 0; axis < 3; axis++)
-            d[axis] = separation(rows[r].x[axis], tile(clusters->atoms.x[axis] + j));
-        floats force = variant.plain ? plain_pairs(constants, square(d), limits[r], energy)
-                                     : mixed_pairs(clusters, field, constants, variant, &rows[r], j,
-                                                   square(d), limits[r], energy);
-        for (int axis = 0; axis < 3; axis++) {
-            rows[r].force[axis] += force * d[axis];
-            reaction[axis] -= force * d[axis];
-        }
+    for (int axis = 0; axis < 3; axis++) {
+        row->force[axis] += force * pairs->d[axis];
+        reactions[axis] -= force * pairs->d[axis];
     }
-    for (int axis = 0; axis < 3; axis++)
-        reactions[axis] = reaction[axis];
+}
+
+/* Meets row r of cluster i with all its partners. The first halves run two partners ahead of the second: the
+ * processor does not look far enough to fill the wait for a division by itself. */
+INLINE void meet_partners(const struct md_clusters *clusters, const struct md_field *field,
+                          const struct constants *constants, struct variant variant, size_t i, int r,
+                          struct row *row, floats *energy)
+{
+    const uint32_t *partner = clusters->pruned.partners + clusters->pruned.first[ROWS * i + r];
+    const uint32_t *end = clusters->pruned.partners + clusters->pruned.first[ROWS * i + r + 1];
+    ints atom = (lane_numbers() >> 2) + QUADS * r;
+    floats limit = i ? constants->cutoff2 : keep(constants->cutoff2, atom >= (int32_t)clusters->n_blanks);
+
+    if (partner == end)
+        return;
+    struct approach now =
+        approach(clusters, constants, variant, row, i, keep(limit, (lane_numbers() & 3) > atom));
+    struct approach next = approach(clusters, constants, variant, row, partner[1], limit);
+    for (; partner < end; partner++) {
+        struct approach later = approach(clusters, constants, variant, row, partner[2], limit);
+        push(clusters, field, constants, variant, row, *partner, &now, energy);
+        now = next;
+        next = later;
+    }
 }
 
 INLINE quad add_neighbours(quad a, quad b)
@@ -114,16 +150,17 @@ INLINE void settle(const struct md_clusters *clusters, size_t i, const struct ro
 INLINE double sweep(const struct md_clusters *shared, const struct md_field *field, struct variant variant)
 {
     const struct md_clusters clusters = *shared; /* a copy, which no store can be thought to change */
-    const struct constants constants = {splat(pow(field->sigma / field->tick, 2)),
-                                        splat(field->tick * field->tick),
-                                        splat(2 / (field->cutoff * field->cutoff))};
-    const floats cutoff2 = splat(pow(field->cutoff / field->tick, 2));
+    const struct constants constants = {.numerator =
+                                            splat(pow((variant.plain ? field->sigma : 1) / field->tick, 2)),
+                                        .cutoff2 = splat(pow(field->cutoff / field->tick, 2)),
+                                        .tick2 = splat(field->tick * field->tick),
+                                        .to_unit_range = splat(2 / (field->cutoff * field->cutoff))};
     float scale = field->tick * (variant.plain ? 48 * field->epsilon / (field->sigma * field->sigma) : 1);
     double total = 0;
 
     for (size_t i = 0; i < clusters.n_clusters; i++) {
         struct row rows[ROWS];
-        floats limits[ROWS], own_limits[ROWS], energy = splat(0);
+        floats energy = splat(0);
 
         for (int r = 0; r < ROWS; r++) {
             for (int axis = 0; axis < 3; axis++) {
@@ -133,16 +170,8 @@ INLINE double sweep(const struct md_clusters *shared, const struct md_field *fie
             rows[r].half_sigma = (floats)spread(clusters.half_sigma + MD_CLUSTER * i, r);
             rows[r].root_epsilon = (floats)spread(clusters.root_epsilon + MD_CLUSTER * i, r);
             rows[r].charge = (floats)spread(clusters.atoms.charge + MD_CLUSTER * i, r);
-            ints atom = (lane_numbers() >> 2) + QUADS * r;
-            limits[r] = i ? cutoff2 : keep(cutoff2, atom >= (int32_t)clusters.n_blanks);
-            own_limits[r] = keep(limits[r], (lane_numbers() & 3) > atom);
+            meet_partners(&clusters, field, &constants, variant, i, r, &rows[r], &energy);
         }
-
-        size_t first = clusters.first[i], end = clusters.first[i + 1];
-        if (first < end)
-            meet(&clusters, field, &constants, variant, rows, i, own_limits, &energy);
-        for (size_t p = first + 1; p < end; p++)
-            meet(&clusters, field, &constants, variant, rows, clusters.partners[p], limits, &energy);
         settle(&clusters, i, rows, scale);
         if (variant.with_energy)
             total += sum_lanes(energy);

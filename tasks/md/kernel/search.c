@@ -28,31 +28,6 @@ INLINE size_t list_near_boxes(const struct md_boxes *boxes, size_t own, size_t f
     return n;
 }
 
-/* Keeps the candidates that have an atom within reach of one of cluster i's. */
-INLINE size_t keep_near_clusters(uint32_t *const *x, size_t i, uint32_t *candidates, size_t n_candidates,
-                                 floats reach2)
-{
-    ticks own[ROWS][3];
-    size_t n = 0;
-
-    for (int r = 0; r < ROWS; r++)
-        for (int axis = 0; axis < 3; axis++)
-            own[r][axis] = spread(x[axis] + MD_CLUSTER * i, r);
-    for (size_t c = 0; c < n_candidates; c++) {
-        size_t j = candidates[c];
-        unsigned near = 0;
-        for (int r = 0; r < ROWS; r++) {
-            floats d[3];
-            for (int axis = 0; axis < 3; axis++)
-                d[axis] = separation(own[r][axis], tile(x[axis] + MD_CLUSTER * j));
-            near |= below(square(d), reach2);
-        }
-        candidates[n] = j;
-        n += near != 0;
-    }
-    return n;
-}
-
 /* The clusters of this column and of the later ones near it, as pairs of start and end in `runs`. */
 static size_t find_runs(const struct md_clusters *clusters, size_t column, floats reach2)
 {
@@ -70,20 +45,21 @@ static size_t find_runs(const struct md_clusters *clusters, size_t column, float
     return n;
 }
 
-static int make_room(struct md_clusters *clusters, size_t needed)
+static int make_room(struct md_list *list, size_t needed)
 {
-    if (needed <= clusters->partners_room)
+    if (needed <= list->room)
         return 0;
-    uint32_t *partners = realloc(clusters->partners, 2 * needed * sizeof(*partners));
+    uint32_t *partners = realloc(list->partners, 2 * needed * sizeof(*partners));
     if (!partners)
         return -ENOMEM;
-    clusters->partners = partners;
-    clusters->partners_room = 2 * needed;
+    list->partners = partners;
+    list->room = 2 * needed;
     return 0;
 }
 
 int KERNEL(md_search)(struct md_clusters *clusters, size_t from, size_t to, float reach)
 {
+    struct md_list *list = &clusters->searched;
     floats reach2 = splat(reach * reach);
     size_t n = 0;
 
@@ -92,20 +68,47 @@ int KERNEL(md_search)(struct md_clusters *clusters, size_t from, size_t to, floa
         size_t n_runs = start < to && end > from ? find_runs(clusters, column, reach2) : 0;
 
         for (size_t i = start; i < end; i++) {
-            clusters->first[i] = n;
+            list->first[i] = n;
             if (i < from || i >= to)
                 continue;
-            if (make_room(clusters, n + clusters->n_clusters + LANES) < 0)
+            if (make_room(list, n + clusters->n_clusters + LANES) < 0)
                 return -ENOMEM;
-
-            uint32_t *candidates = clusters->partners + n;
-            size_t n_candidates = 0;
             for (size_t run = 0; run < n_runs; run++)
-                n_candidates += list_near_boxes(&clusters->boxes, i, run ? clusters->runs[2 * run] : i,
-                                                clusters->runs[2 * run + 1], reach2, candidates + n_candidates);
-            n += keep_near_clusters(clusters->atoms.x, i, candidates, n_candidates, reach2);
+                n += list_near_boxes(&clusters->boxes, i, run ? clusters->runs[2 * run] : i,
+                                     clusters->runs[2 * run + 1], reach2, list->partners + n);
         }
     }
-    clusters->first[clusters->n_clusters] = n;
+    list->first[clusters->n_clusters] = n;
+    return 0;
+}
+
+int KERNEL(md_prune)(struct md_clusters *clusters, float reach)
+{
+    const struct md_list all = clusters->searched;
+    const struct md_atoms atoms = clusters->atoms;
+    floats reach2 = splat(reach * reach);
+    size_t n = 0;
+
+    if (make_room(&clusters->pruned, ROWS * all.first[clusters->n_clusters] + 2) < 0)
+        return -ENOMEM;
+    const struct md_list kept = clusters->pruned;
+    for (size_t row = 0; row < ROWS * clusters->n_clusters; row++) {
+        size_t i = row / ROWS;
+        ticks own[3];
+
+        for (int axis = 0; axis < 3; axis++)
+            own[axis] = spread(atoms.x[axis] + MD_CLUSTER * i, row % ROWS);
+        kept.first[row] = n;
+        for (size_t p = all.first[i], end = all.first[i + 1]; p < end; p++) {
+            size_t j = all.partners[p];
+            floats d[3];
+            for (int axis = 0; axis < 3; axis++)
+                d[axis] = separation(own[axis], tile(atoms.x[axis] + MD_CLUSTER * j));
+            kept.partners[n] = j;
+            n += below(square(d), reach2) != 0;
+        }
+    }
+    kept.first[ROWS * clusters->n_clusters] = n;
+    kept.partners[n] = kept.partners[n + 1] = 0;
     return 0;
 }

@@ -47,7 +47,8 @@ static void lay_out(struct md_sorted *sorted, struct arena *arena)
     clusters->column_start = carve(arena, clusters->n_columns + 1);
     carve_boxes(arena, &clusters->boxes, clusters->n_clusters);
     carve_boxes(arena, &clusters->column_boxes, clusters->n_columns);
-    clusters->first = carve(arena, 2 * (clusters->n_clusters + 1));
+    clusters->searched.first = carve(arena, 2 * (clusters->n_clusters + 1));
+    clusters->pruned.first = carve(arena, 2 * (n + 1));
     clusters->near_columns = carve(arena, clusters->n_columns);
     clusters->runs = carve(arena, 2 * clusters->n_columns);
     clusters->reactions = carve(arena, clusters->n_clusters * 3 * MD_MAX_LANES);
@@ -86,7 +87,8 @@ int md_sorted_init(struct md_sorted *sorted, size_t n_atoms)
 void md_sorted_fini(struct md_sorted *sorted)
 {
     free(sorted->memory);
-    free(sorted->clusters.partners);
+    free(sorted->clusters.searched.partners);
+    free(sorted->clusters.pruned.partners);
 }
 
 static inline void bound(const struct md_boxes *boxes, size_t axis, size_t box, const uint32_t *x, size_t n)
@@ -143,7 +145,6 @@ void md_sorted_load(struct md_sorted *sorted, struct md_system *system)
             to.x[axis][place] = from.x[axis][sorted->atom[place]];
         for (size_t place = n_blanks; place < to.n; place++)
             to.v[axis][place] = from.v[axis][sorted->atom[place]];
-        memcpy(sorted->origin[axis], to.x[axis], to.n * sizeof(uint32_t));
         find_boxes(&sorted->clusters, axis);
     }
     for (size_t place = n_blanks; place < to.n; place++)

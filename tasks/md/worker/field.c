@@ -17,7 +17,8 @@ static double screen_force(double alpha, double r)
     return (screen_energy(alpha, r) - M_2_SQRTPI * alpha * exp(-alpha * alpha * r * r)) / (r * r);
 }
 
-static void chebyshev_series(double (*function)(double, double), const struct md_system *system, double *series)
+static void chebyshev_series(double (*function)(double, double), const struct md_system *system,
+                             double *series)
 {
     for (int node = 0; node < NODES; node++) {
         double angle = M_PI * (node + 0.5) / NODES;
@@ -45,7 +46,8 @@ static void to_powers(const double *series, size_t n_terms, float *out)
 /* The damped force of unit charges at the cutoff. */
 static double force_shift(const struct md_system *system)
 {
-    return 1 / (system->cutoff * system->cutoff) - system->cutoff * screen_force(system->alpha, system->cutoff);
+    return 1 / (system->cutoff * system->cutoff) -
+           system->cutoff * screen_force(system->alpha, system->cutoff);
 }
 
 static double energy_shift(const struct md_system *system)

@@ -1,5 +1,6 @@
 /* Cuts the box into slabs along x, each slab into columns along y, and each column into clusters along z. The
- * cuts go by counts of atoms and not by lengths, so every cluster is full, and small wherever atoms are dense. */
+ * cuts go by counts of atoms and not by lengths, so every cluster is full, and small wherever atoms are
+ * dense. */
 #include <string.h>
 
 #include "tasks/md/worker/worker.h"

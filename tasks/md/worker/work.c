@@ -7,9 +7,10 @@
 #include "tasks/md/step.h"
 #include "tasks/md/worker/worker.h"
 
-/* How far past the cutoff the list reaches, in the largest sigma. The fastest of 0.3 to 0.8 for the melt of
- * `scripts/bench md_melt`. */
-#define SKIN (getenv("SKIN") ? atof(getenv("SKIN")) : 0.5)
+/* How far past the cutoff the searched and the pruned list reach, in the largest sigma. They change the speed
+ * alone, and are the fastest for the liquid of `scripts/bench md_melt`. */
+#define SEARCH_SKIN 0.8
+#define PRUNE_SKIN 0.2
 /* Ticks added to the reach, for the rounding of boxes and distances to single precision. */
 #define SLACK 2048
 
@@ -24,14 +25,18 @@ struct worker {
     size_t n_rows;
 };
 
+static float reach_of(const struct worker *worker, double skin)
+{
+    return (worker->field.cutoff + skin) / worker->field.tick + SLACK;
+}
+
 static int sort_and_search(struct worker *worker, double from, double to, double skin)
 {
     struct md_clusters *clusters = &worker->sorted.clusters;
 
     md_sorted_load(&worker->sorted, worker->system);
     return worker->kernel->search(clusters, lround(from * clusters->n_clusters),
-                                  lround(to * clusters->n_clusters),
-                                  (worker->field.cutoff + skin) / worker->field.tick + SLACK);
+                                  lround(to * clusters->n_clusters), reach_of(worker, skin));
 }
 
 /* The pairs form a triangle. Returns the row above which this share of them lies. */
@@ -62,7 +67,8 @@ static int find_forces(struct worker *worker, double from, double to, double *ou
 {
     struct md_atoms atoms = md_system_atoms(worker->system);
 
-    if (sort_and_search(worker, from, to, 0) < 0)
+    if (sort_and_search(worker, from, to, 0) < 0 ||
+        worker->kernel->prune(&worker->sorted.clusters, reach_of(worker, 0)) < 0)
         return -ENOMEM;
     *out_potential = worker->kernel->near(&worker->sorted.clusters, &worker->field, true) +
                      (to - from) * worker->self_energy;
@@ -102,24 +108,45 @@ static int step_with_all_pairs(struct worker *worker)
     return 0;
 }
 
-/* Steps the sorted copy, and keeps a list until two atoms could have crossed its skin between them. */
+/* Prunes, and steps until two atoms could have crossed the skin between them. Adds the farthest move to
+ * `strayed`. */
+static int step_with_pruned_list(struct worker *worker, double skin, double *strayed)
+{
+    struct md_sorted *sorted = &worker->sorted;
+    const struct md_atoms *copy = &sorted->clusters.atoms;
+    double moved;
+
+    if (worker->kernel->prune(&sorted->clusters, reach_of(worker, skin)) < 0)
+        return -ENOMEM;
+    for (size_t axis = 0; axis < 3; axis++)
+        memcpy(sorted->origin[axis], copy->x[axis], copy->n * sizeof(uint32_t));
+    do {
+        double potential =
+            worker->kernel->near(&sorted->clusters, &worker->field, md_step_needs_potential(worker->system));
+        moved = take_step(worker, copy, sorted->origin, potential + worker->self_energy);
+    } while (2 * moved <= skin && has_steps_left(worker->system));
+    *strayed += moved;
+    return 0;
+}
+
+/* Steps the sorted copy. A list is kept only while no pair can be missing from it. */
 static int step_with_lists(struct worker *worker)
 {
     struct md_system *system = worker->system;
     struct md_sorted *sorted = &worker->sorted;
     struct md_atoms atoms = md_system_atoms(system), *copy = &sorted->clusters.atoms;
-    double skin = 0;
+    double sigma = 0;
 
     for (size_t s = 0; s < system->n_species; s++)
-        skin = fmax(skin, SKIN * system->sigma[s]);
+        sigma = fmax(sigma, system->sigma[s]);
     while (has_steps_left(system)) {
+        double skin = SEARCH_SKIN * sigma, strayed = 0;
+
         if (sort_and_search(worker, 0, 1, skin) < 0)
             return -ENOMEM;
-        for (double strayed = 0; 2 * strayed <= skin && has_steps_left(system);) {
-            double potential =
-                worker->kernel->near(&sorted->clusters, &worker->field, md_step_needs_potential(system));
-            strayed = take_step(worker, copy, sorted->origin, potential + worker->self_energy);
-        }
+        while (2 * strayed < skin - PRUNE_SKIN * sigma / 2 && has_steps_left(system))
+            if (step_with_pruned_list(worker, fmin(PRUNE_SKIN * sigma, skin - 2 * strayed), &strayed) < 0)
+                return -ENOMEM;
         for (size_t axis = 0; axis < 3; axis++) {
             md_sorted_store(sorted, copy->x[axis], atoms.x[axis]);
             md_sorted_store(sorted, copy->v[axis], atoms.v[axis]);

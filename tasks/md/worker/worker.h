@@ -8,9 +8,9 @@
 /* A sorted copy of a system's atoms. */
 struct md_sorted {
     struct md_clusters clusters;
-    size_t side;         /* slabs in the box, and columns in a slab */
-    uint32_t *atom;      /* the system's number of the atom in each place */
-    uint32_t *origin[3]; /* positions when they were sorted */
+    size_t side;                        /* slabs in the box, and columns in a slab */
+    uint32_t *atom;                     /* the system's number of the atom in each place */
+    uint32_t *origin[3];                /* positions when the list was last pruned */
     uint32_t *by_axis, *group, *counts; /* scratch of the sort */
     void *memory;
 };
