@@ -9,13 +9,14 @@ from pathlib import Path
 import faults
 import forecast
 import jobs
+import md
 import owner
 import planning
 import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning, faults)
+    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning, faults, md)
              for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
