@@ -54,6 +54,7 @@
 /* An agent that is told to stop waits this long at most for its guests' checkpoints to reach the pool. */
 #define AGENT_STOP_MS 25000
 
+#define AGENT_PLUGIN_BATCH_MAX_TASKS 512
 #define AGENT_MAX_FOLDERS 32
 #define AGENT_REHEARSAL_CELL 1
 
@@ -72,6 +73,7 @@ struct agent_options {
     const char *hours_text; /* NULL for always */
     struct base_hours hours;
     char *folders[AGENT_MAX_FOLDERS + 1]; /* that guests may read; ends with NULL */
+    GString *folder_list;                 /* the same, as a list */
     msg_Ticket identity;                  /* with the credential; for an embedded agent, unused */
     const char *address;
     bool is_new; /* the coordinator has not accepted this credential yet */

@@ -4,3 +4,7 @@ add_executable(workload workload.c)
 target_link_libraries(workload PRIVATE base)
 add_executable(plan-speed plan_speed.c)
 target_link_libraries(plan-speed PRIVATE base sched_core)
+
+add_library(empty MODULE empty.c)
+set_target_properties(empty PROPERTIES PREFIX "")
+target_link_libraries(empty PRIVATE task_interface)

@@ -18,4 +18,6 @@ void disp_progress_ship(struct disp_progress *progress, size_t more_bytes, uint6
 void disp_progress_shipped(const struct disp_progress *progress, uint64_t n_files, uint64_t total_bytes);
 
 void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan);
+/* What that does where there is no bar. */
+void disp_progress_mention_obstacle(struct disp_progress *progress, const msg_Plan *plan);
 void disp_progress_sum_up(const msg_JobStatus *status, uint64_t n_files);

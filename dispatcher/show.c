@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "dispatcher/screen.h"
 #include "wire/format/platform.h"
+#include "wire/format/software.h"
 
 #define MAX_COLUMNS 16
 #define SUMMARY_LETTERS 40
@@ -34,6 +35,10 @@ const char *disp_restraint(const msg_JobStatus *status)
         return NULL;
     else if (status->held)
         text = g_strdup_printf("no task starts until `fallow release %lu`", status->id);
+    else if (status->lacks_dispatcher)
+        text = g_strdup_printf("its next round is made on the machine that started it; if that is awake, use "
+                               "`fallow wait %lu` there",
+                               status->id);
     else if (status->awaiting == msg_AWAITING_END)
         text = g_strdup_printf("it starts after job %lu", status->after);
     else if (status->awaiting == msg_AWAITING_DELIVERY)
@@ -159,6 +164,14 @@ const char *disp_lack_text(const msg_Plan *plan)
     return g_intern_string(text);
 }
 
+const char *disp_site_text(const msg_Site *site)
+{
+    g_autofree char *needs = wire_site_text(site);
+    g_autofree char *text = needs ? g_strconcat("tasks run only on machines with ", needs, NULL) : NULL;
+
+    return g_intern_string(text);
+}
+
 const char *disp_obstacle(const msg_Plan *plan)
 {
     if (disp_restraint(&plan->status))
@@ -167,6 +180,10 @@ const char *disp_obstacle(const msg_Plan *plan)
         return NULL;
     if (disp_lack_text(plan))
         return disp_lack_text(plan);
+    if (plan->agents == 0 && plan->wait == msg_WAIT_MATCH && plan->has_site) {
+        g_autofree char *text = g_strconcat(DISP_NO_MATCH "; ", disp_site_text(&plan->site), NULL);
+        return g_intern_string(text);
+    }
     if (plan->agents == 0)
         return plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT;
     if (plan->wait == msg_WAIT_QUOTA)

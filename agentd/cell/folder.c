@@ -72,9 +72,10 @@ static bool is_copy_of(const struct placed *placed, const msg_Input *input)
 static bool keep(struct cell_folder *folder, const char *path, const msg_Input *input)
 {
     struct placed *placed = g_hash_table_lookup(folder->placed, path);
-    bool is_file = input && input->has_blob;
+    mode_t kind = input ? input->mode & S_IFMT : S_IFDIR;
 
-    if (!placed || S_ISDIR(placed->status.st_mode) == is_file || (is_file && !is_copy_of(placed, input)))
+    if (!placed || (placed->status.st_mode & S_IFMT) != kind ||
+        (kind == S_IFREG && !is_copy_of(placed, input)))
         return false;
     placed->round = folder->round;
     return true;
@@ -112,11 +113,11 @@ static int place_folder(struct cell_folder *folder, const char *path, mode_t mod
     return 0;
 }
 
-int cell_folder_check_cached(const struct cell_folder *folder, const uint8_t hash[WIRE_HASH_BYTES])
+int cell_cached_check(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES])
 {
     struct stat status;
 
-    if (fstatat(folder->cache_fd, wire_hex_of(hash).text, &status, 0) < 0)
+    if (fstatat(cache_fd, wire_hex_of(hash).text, &status, 0) < 0)
         return -errno;
     return status.st_mtime == AGENT_CACHE_MTIME_UNIX_S ? 0 : -EUCLEAN;
 }
@@ -128,7 +129,7 @@ bool cell_folder_has_sound_loans(const struct cell_folder *folder)
     g_hash_table_iter_init(&each, folder->placed);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
         const struct placed *placed = value;
-        if (placed->lent && cell_folder_check_cached(folder, placed->hash) < 0)
+        if (placed->lent && cell_cached_check(folder->cache_fd, placed->hash) < 0)
             return false;
     }
     return true;
@@ -144,7 +145,7 @@ static int load_pack(struct cell_folder *folder, const msg_Blob *blob)
     ssize_t size = fd < 0 ? -errno : base_read_all(fd, folder->pack.data, sizeof folder->pack.data);
     int error = size < 0                     ? (int)size
                 : (size_t)size != blob->size ? -EUCLEAN
-                                             : cell_folder_check_cached(folder, blob->hash);
+                                             : cell_cached_check(folder->cache_fd, blob->hash);
     folder->pack.blob = error < 0 ? (msg_Blob){0} : *blob;
     return error;
 }
@@ -163,7 +164,7 @@ static int copy_in(struct cell_folder *folder, const msg_Input *input, int to_fd
     AUTO_CLOSE int from_fd =
         openat(folder->cache_fd, wire_hex_of(input->blob.hash).text, O_RDONLY | O_CLOEXEC);
     int error = from_fd < 0 ? -errno : base_copy(from_fd, to_fd);
-    return error < 0 ? error : cell_folder_check_cached(folder, input->blob.hash);
+    return error < 0 ? error : cell_cached_check(folder->cache_fd, input->blob.hash);
 }
 
 /* False if the cell was lent no such file. */
@@ -183,7 +184,7 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
     AUTO_CLOSE int fd =
         openat(folder->fd, path, O_CLOEXEC | (lent ? O_RDONLY : O_WRONLY | O_CREAT | O_EXCL), 0600);
     int error = fd < 0 ? -errno
-                : lent ? cell_folder_check_cached(folder, input->blob.hash)
+                : lent ? cell_cached_check(folder->cache_fd, input->blob.hash)
                        : copy_in(folder, input, fd);
 
     if (error < 0)
@@ -195,6 +196,16 @@ static int place_file(struct cell_folder *folder, const char *path, const msg_In
     memcpy(placed->hash, input->blob.hash, WIRE_HASH_BYTES);
     placed->offset = input->slice.offset;
     placed->lent = lent;
+    return 0;
+}
+
+static int place_link(struct cell_folder *folder, const char *path, const msg_Input *input)
+{
+    g_autofree char *target = bytes_to_text(input->source);
+
+    if (symlinkat(target, folder->fd, path) < 0)
+        return -errno;
+    note(folder, path);
     return 0;
 }
 
@@ -212,8 +223,10 @@ static int place_input(struct cell_folder *folder, char *path, const msg_Input *
     }
 
     struct cell_standin *standin = cell_standin_find(&folder->standins, path);
-    if (standin && input->has_blob)
+    if (standin && (input->has_blob || S_ISLNK(input->mode)))
         cell_standin_withdraw(&folder->standins, standin);
+    if (S_ISLNK(input->mode))
+        return place_link(folder, path, input);
     return input->has_blob ? place_file(folder, path, input) : place_folder(folder, path, input->mode);
 }
 
@@ -224,6 +237,9 @@ static int for_each_input(struct cell_folder *folder, const struct bytes lists[2
     for (int i = 0; i < 2; i++) {
         struct bytes list = lists[i];
         for (msg_Input input; WIRE_LIST_NEXT(&list, Input, &input);) {
+            if (wire_input_is_outside(&input))
+                continue;
+
             g_autofree char *path = bytes_to_text(input.path);
             int error = base_path_is_beneath(input.path) ? visit(folder, path, &input) : -EINVAL;
             if (error < 0)
@@ -263,8 +279,10 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
 
 int cell_folder_make_empty(struct cell_folder *folder, const char *path)
 {
-    g_autofree char *copy = g_strdup(path);
-    int error = base_remove_tree(folder->fd, path);
+    g_autofree char *copy = g_strdup(path), *above = g_path_get_dirname(path);
+    /* An input on the way to it can be a link into a shared folder. */
+    AUTO_CLOSE int above_fd = base_open_beneath(folder->fd, above, O_PATH, 0);
+    int error = above_fd == -ELOOP ? -ELOOP : base_remove_tree(folder->fd, path);
 
     g_hash_table_remove(folder->placed, path);
     return error < 0 ? error : place_input(folder, copy, &(msg_Input){.mode = 0755});
@@ -441,7 +459,7 @@ static int collect_stirred(struct walk *walk, const struct cell_standin *stirred
     const char *place = *stirred->path ? stirred->path : ".";
 
     if (stirred->is_present)
-        fchmodat(folder->fd, place, stirred->mode | S_IRWXU, 0);
+        (void)!fchmodat(folder->fd, place, stirred->mode | S_IRWXU, 0);
     for (guint i = 0; i < stirred->children->len; i++) {
         struct cell_standin *child = stirred->children->pdata[i];
         if (!child->is_present || cell_standin_judge(&folder->standins, child) != CELL_GROWN)

@@ -9,6 +9,8 @@
 #include "base/log.h"
 
 #define IDLE_LIFE_NS (2 * NS_PER_S)
+/* A plugin keeps data between rounds. */
+#define PLUGIN_IDLE_LIFE_NS (300 * NS_PER_S)
 /* Short tasks go to a cell this much work at a time, which spares each a round trip to the worker. */
 #define BATCH_S 0.008F
 #define BATCH_MAX_TASKS 32
@@ -28,6 +30,7 @@ struct agent_cell {
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy, frozen;
+    bool is_single; /* it shows one task's own bundles */
     int64_t idle_mono_ns;
     GString *end;          /* an encoded TaskEnd that waits for the spool */
     size_t backlog_bytes;  /* of that spool */
@@ -63,10 +66,16 @@ static float resumed_s_of(const struct agent_attempt *attempt)
     return attempt->task.saved_s / attempt->worker->facts.index;
 }
 
+static bool hosts_plugin(const struct agent_job *job)
+{
+    return job->brief.spec.kind == msg_TASK_OPAQUE;
+}
+
 static void add_lent(GString *hashes, struct bytes inputs)
 {
     for (msg_Input input; WIRE_LIST_NEXT(&inputs, Input, &input);)
-        if (input.blob.size >= AGENT_LEND_MIN_BYTES && hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
+        if (input.blob.size >= AGENT_LEND_MIN_BYTES && !wire_input_is_outside(&input) &&
+            hashes->len < (size_t)AGENT_MAX_LENT * WIRE_HASH_BYTES)
             bytes_append(hashes, bytes_at(input.blob.hash, WIRE_HASH_BYTES));
 }
 
@@ -75,15 +84,17 @@ static GString *lent_for(const struct agent_attempt *attempt)
 {
     GString *hashes = g_string_new(NULL);
 
-    if (attempt->worker->options->trust == AGENT_SHARED)
+    if (attempt->worker->options->trust == AGENT_SHARED && !hosts_plugin(attempt->job))
         add_lent(hashes, attempt->task.inputs);
     return hashes;
 }
 
 static bool fits(const struct agent_cell *cell, const struct agent_attempt *attempt)
 {
-    if (cell->job != attempt->job || cell->cores != attempt->cores)
+    if (cell->job != attempt->job || cell->cores != attempt->cores || cell->is_single || attempt->bundles)
         return false;
+    if (!attempt->task.inputs.size)
+        return !cell->lent->len;
 
     g_autoptr(GString) lent = lent_for(attempt);
     return g_string_equal(lent, cell->lent);
@@ -145,7 +156,8 @@ static void close_idle(struct agent_worker *worker, uint32_t more_cores)
         if (cell->busy)
             continue;
         if (cores + cell->cores > MIN(worker->share.offered_cores, worker->terms.cores) ||
-            base_mono_ns() - cell->idle_mono_ns > IDLE_LIFE_NS)
+            base_mono_ns() - cell->idle_mono_ns >
+                (hosts_plugin(cell->job) ? PLUGIN_IDLE_LIFE_NS : IDLE_LIFE_NS))
             agent_cell_close(cell);
         else
             cores += cell->cores;
@@ -320,9 +332,8 @@ static void start_clock(struct agent_cell *cell)
     cell->streams_bytes = cell->output_bytes = 0;
 }
 
-static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
+static void conclude(struct agent_cell *cell, msg_Result result, bool is_spent)
 {
-    msg_Result result = end->result;
     struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     int error = attempt->spool ? agent_spool_seal(attempt->spool, &result.stored) : 0;
     g_autofree char *detail = bytes_to_text(result.detail);
@@ -348,7 +359,7 @@ static void conclude(struct agent_cell *cell, const msg_TaskEnd *end)
     else
         agent_attempt_finish(attempt, result);
     shorten_batch(cell, cell->batch.length);
-    if (end->spent || !cell->link || cell->grace_mono_ns)
+    if (is_spent || cell->is_single || !cell->link || cell->grace_mono_ns)
         agent_cell_close(cell);
 }
 
@@ -373,8 +384,10 @@ static void on_spooled(void *context, size_t backlog_bytes)
 
     g_autoptr(GString) encoded = g_steal_pointer(&cell->end);
     msg_TaskEnd end;
+    msg_Result result;
     WIRE_DECODE(bytes_of(encoded), TaskEnd, &end);
-    conclude(cell, &end);
+    WIRE_DECODE(end.result, Result, &result);
+    conclude(cell, result, end.spent);
 }
 
 static void spool(struct agent_cell *cell, struct agent_attempt *attempt, struct bytes pieces)
@@ -411,6 +424,7 @@ static int on_message(void *context, const msg_Message *message)
     struct agent_cell *cell = context;
     struct agent_attempt *attempt = g_queue_peek_head(&cell->batch);
     const msg_TaskEnd *end = &message->task_end;
+    msg_Result result;
 
     if (!attempt)
         return -EBADMSG;
@@ -430,14 +444,15 @@ static int on_message(void *context, const msg_Message *message)
         return agent_attempt_keep_tail(attempt, &message->tail);
     } else if (is_output) {
         spool(cell, attempt, message->output.pieces);
-    } else if (message->which_body != msg_Message_task_end_tag || end->result.payload.size) {
+    } else if (message->which_body != msg_Message_task_end_tag ||
+               !WIRE_DECODE(end->result, Result, &result) || result.payload.size) {
         return -EBADMSG;
-    } else if (!attempt->spool && end->result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
-        conclude(cell, end);
+    } else if (!attempt->spool && result.output.size <= WIRE_INLINE_OUTPUT_MAX_BYTES) {
+        conclude(cell, result, end->spent);
     } else {
         cell->end = g_string_new(NULL);
         wire_encode(cell->end, &msg_TaskEnd_msg, end);
-        spool(cell, attempt, end->result.output);
+        spool(cell, attempt, result.output);
     }
     return 0;
 }
@@ -462,7 +477,7 @@ static void on_ended(void *context, int error)
 
 /* ---- Starting */
 
-static int send_order(const struct agent_cell *cell, int launcher_fd)
+static int send_order(const struct agent_cell *cell, const struct agent_attempt *attempt, int launcher_fd)
 {
     const msg_JobBrief *brief = &cell->job->brief;
     struct agent_cell_order order = {cell->number, brief->user, cell->cores, cell->limits};
@@ -485,7 +500,8 @@ static int send_order(const struct agent_cell *cell, int launcher_fd)
         add_lent(lent, brief->inputs);
     order.n_lent = (uint32_t)(lent->len / WIRE_HASH_BYTES);
     memcpy(order.lent, lent->str, lent->len);
-    agent_software_order(cell->job->software, &order);
+    if (agent_software_order(attempt, &order) < 0)
+        return -E2BIG;
     if (brief->spec.folder.size)
         memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
     memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);
@@ -507,12 +523,17 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
 
     AUTO_CLOSE int launcher_fd = sockets[1];
     struct agent_cell *cell = g_new(struct agent_cell, 1);
-    *cell = (struct agent_cell){worker,         attempt->job, ++worker->last_cell,
-                                attempt->cores, limits,       .lent = lent_for(attempt)};
+    *cell = (struct agent_cell){worker,
+                                attempt->job,
+                                ++worker->last_cell,
+                                attempt->cores,
+                                limits,
+                                .lent = lent_for(attempt),
+                                .is_single = attempt->bundles != NULL};
     cell->link = wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell);
     g_ptr_array_add(worker->cells, cell);
 
-    int error = send_order(cell, launcher_fd);
+    int error = send_order(cell, attempt, launcher_fd);
     if (error < 0) {
         agent_cell_close(cell);
         return base_fail(out_why, error, "cannot order a cell: %s", g_strerror(-error));
@@ -537,7 +558,10 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
     struct agent_worker *worker = cell->worker;
     float run_s = attempt->job->last_run_s;
     /* No cell takes more than half of its even share, so that a job's last tasks are spread. */
-    guint most = run_s > 0 ? (guint)MIN(BATCH_S / run_s, BATCH_MAX_TASKS) : 1;
+    guint most = run_s > 0
+                     ? (guint)MIN(BATCH_S / run_s,
+                                  hosts_plugin(attempt->job) ? AGENT_PLUGIN_BATCH_MAX_TASKS : BATCH_MAX_TASKS)
+                     : 1;
     most = MIN(most, worker->waiting.length / (2 * worker->options->cores));
     /* Which tasks of a stopped batch have run is unknown, and one in place must not run again. Snapshots name
      * no task. */
@@ -547,7 +571,7 @@ void agent_cell_start(struct agent_cell *cell, struct agent_attempt *attempt)
 
     do {
         struct agent_attempt *next = attempt->node.next ? attempt->node.next->data : NULL;
-        WIRE_LIST_ADD(tasks, Task, &attempt->task);
+        wire_list_add(tasks, bytes_at(attempt->encoded, attempt->encoded_size));
         agent_attempt_begin(attempt, cell, &cell->batch);
         attempt = next;
     } while (attempt && cell->batch.length < most && tasks->len < WIRE_BATCH_BYTES && fits(cell, attempt) &&

@@ -12,17 +12,26 @@ uint64_t coord_store_last_job(struct coord_store *store)
     return SQL_NUMBER(store->sql, "SELECT seq FROM sqlite_sequence WHERE name = 'job'");
 }
 
-void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
+void coord_store_set_spec(struct coord_store *store, uint64_t job, const msg_JobSpec *spec)
 {
     g_autoptr(GString) encoded = g_string_new(NULL);
+    struct bytes bundles = spec->bundles;
 
     wire_encode(encoded, &msg_JobSpec_msg, spec);
-    SQL_RUN(
-        store->sql,
-        "INSERT INTO job (id, user, state, keep_order, in_place, created_unix_s) VALUES (?, ?, ?, ?, ?, ?)",
-        SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
-        SQL_INT(spec->in_place), SQL_REAL(base_unix_s()));
-    SQL_RUN(store->sql, "INSERT INTO job_spec VALUES (?, ?)", SQL_INT(job), SQL_BLOB(bytes_of(encoded)));
+    SQL_RUN(store->sql, "INSERT OR REPLACE INTO job_spec SELECT id, ? FROM job WHERE id = ? AND NOT removed",
+            SQL_BLOB(bytes_of(encoded)), SQL_INT(job));
+    for (msg_Bundle bundle; WIRE_LIST_NEXT(&bundles, Bundle, &bundle);)
+        coord_store_use_file(store, job, &bundle.blob);
+}
+
+void coord_store_add_job(struct coord_store *store, uint64_t job, uint32_t user, const msg_JobSpec *spec)
+{
+    SQL_RUN(store->sql,
+            "INSERT INTO job (id, user, state, keep_order, in_place, in_rounds, created_unix_s) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            SQL_INT(job), SQL_INT(user), SQL_INT(msg_JOB_STAGING), SQL_INT(spec->keep_order),
+            SQL_INT(spec->in_place), SQL_INT(spec->kind == msg_TASK_OPAQUE), SQL_REAL(base_unix_s()));
+    coord_store_set_spec(store, job, spec);
 }
 
 void coord_store_settle_job(struct coord_store *store, uint64_t job)
@@ -59,10 +68,12 @@ void coord_store_trouble_job(struct coord_store *store, uint64_t job)
 void coord_store_abandon_job(struct coord_store *store, uint64_t job)
 {
     if (!SQL_RUN(store->sql,
-                 "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial WHERE id = ? AND open",
+                 "UPDATE job SET open = 0, cut_short = cut_short OR NOT first_serial "
+                 "WHERE id = ? AND open AND NOT " COORD_OUTLIVES_SUBMITTER,
                  SQL_INT(job)))
         return;
-    if (SQL_NUMBER(store->sql, "SELECT state FROM job WHERE id = ?", SQL_INT(job)) == msg_JOB_STAGING)
+    if (SQL_NUMBER(store->sql, "SELECT state = ? OR in_rounds FROM job WHERE id = ?",
+                   SQL_INT(msg_JOB_STAGING), SQL_INT(job)))
         coord_store_cancel_job(store, job);
     coord_store_settle_job(store, job);
 }
@@ -127,7 +138,8 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
     out_status->failures = bytes_at(storage->str, failures_size);
     out_status->has_spec =
         WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
-    out_status->spec.environment.size = 0;
+    if (detail != COORD_ENVIRONMENT)
+        out_status->spec.environment.size = 0;
     out_status->spec.programs.size = out_status->spec.bundles.size = 0;
 }
 
@@ -157,6 +169,7 @@ void coord_store_list_jobs(struct coord_store *store, const struct coord_member 
         status.spec.words = first_words(status.spec.words);
         status.spec.asked_inputs.size = 0;
         status.spec.columns.size = 0;
+        status.spec.has_site = false;
         WIRE_LIST_ADD(out_list, JobStatus, &status);
     }
 }
@@ -186,7 +199,7 @@ bool coord_store_remove_job(struct coord_store *store, uint64_t job)
         coord_store_cancel_job(store, job);
     if (!DELETE_SOME(store, "result", job, EXPIRY_ROWS) && !DELETE_SOME(store, "input", job, EXPIRY_ROWS) &&
         !DELETE_SOME(store, "axis_page", job, EXPIRY_ROWS / 100) &&
-        !coord_store_release_files(store, job, EXPIRY_ROWS / 10))
+        !coord_store_release_files(store, job, 0, EXPIRY_ROWS / 10))
         SQL_RUN(store->sql, "DELETE FROM job WHERE id = ?", SQL_INT(job));
     return SQL_NUMBER(store->sql, "SELECT 1 FROM job WHERE id = ?", SQL_INT(job));
 }

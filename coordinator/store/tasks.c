@@ -45,6 +45,8 @@ void coord_store_add_inputs(struct coord_store *store, uint64_t job, struct byte
     for (struct bytes item; wire_list_next(&inputs, &item) && WIRE_DECODE(item, Input, &input);) {
         SQL_RUN(store->sql, "INSERT INTO input VALUES (?, ?, ?, ?)", SQL_INT(job), SQL_INT(input.axis),
                 SQL_INT(input.key), SQL_BLOB(item));
+        if (input.source.size)
+            continue;
         /* Neighbours often share a pack. */
         if (input.has_blob && memcmp(input.blob.hash, last.hash, WIRE_HASH_BYTES) != 0)
             coord_store_use_file(store, job, &input.blob);
@@ -163,6 +165,9 @@ static int make_task(struct maker *maker, uint64_t number, GString *out_list)
 int coord_store_get_tasks(struct coord_store *store, uint64_t job, uint32_t axes, uint64_t *next,
                           uint64_t end, uint32_t max_count, GString *out_list)
 {
+    uint64_t first_kept = coord_store_first_kept(store, job);
+    *next = MAX(*next, first_kept);
+
     AUTO_RESET sqlite3_stmt *finished =
         SQL_QUERY(store->sql, "SELECT task FROM result WHERE job = ? AND task >= ? ORDER BY task",
                   SQL_INT(job), SQL_INT(*next));

@@ -248,7 +248,8 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
         base_die(BASE_EXIT_USAGE, "the working folder no longer exists.\nChange to one that does.");
 
     set_words(job, request->arguments, n_words, sources->n_columns);
-    check_program(job);
+    if (!request->plugin)
+        check_program(job);
     set_saves(&job->spec, request->saves, sources->n_columns);
     set_environment(job, request->variables);
     set_aftercare(job, request);
@@ -261,6 +262,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
             BASE_EXIT_USAGE,
             "the command and its environment take more than %zu KiB.\nGive long lists as values, after :::.",
             WIRE_SPEC_MAX_BYTES / KIB);
+    job->spec.any_version = request->any_version;
     job->spec.priority = request->priority;
     job->spec.copying = request->copying;
     if (request->outputs)
