@@ -183,7 +183,7 @@ def md_accuracy(folder: Path) -> None:
             [ours] = lammps_peer.run(user.work, state_of(user, f"input=start.xyz steps={steps}"), f"{shifted}run 0\n")
             for name, end in ("md", ours), ("LAMMPS", after):
                 drifts[name].values.append(1e6 * (sum(end[1:]) - sum(before[1:])) / atoms)
-    target("largest error of a force, over the typical force", error, most=1e-5)
+    target("worst force error, over the typical force", error, most=1e-5)
     for name, samples in drifts.items():
         doubt = statistics.stdev(samples.values) / len(samples.values) ** 0.5
         row(f"{name}, mean drift", f"{statistics.mean(samples.values):.0f} ± {doubt:.0f} millionths of epsilon an atom")

@@ -116,7 +116,7 @@ def test_ase_and_md_read_each_other(embedded):
     atoms = ase_io.read(embedded.work / "out.xyz")
     assert [atoms.get_potential_energy(), atoms.get_kinetic_energy()] == pytest.approx(last[1:3])
     assert list(atoms.get_initial_charges()[:2]) == [0.5, -0.5] and all(atoms.pbc)
-    ase_io.write(embedded.work / "back.xyz", atoms)
+    ase_io.write(embedded.work / "back.xyz", atoms.copy())
     assert rows_of(embedded, "input=back.xyz steps=0")[0][1:] == pytest.approx(last[1:])
 
 
