@@ -12,12 +12,13 @@ import jobs
 import md
 import owner
 import planning
+import plugins
 import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, software, owner, forecast, planning, faults, md)
-             for benchmark in module.BENCHMARKS}
+    modules = jobs, plugins, md, software, owner, forecast, planning, faults
+    known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
         return 2
