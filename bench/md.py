@@ -212,7 +212,8 @@ def md_paper(folder: Path) -> None:
 
 @contextlib.contextmanager
 def half_load(processor: int) -> Iterator[None]:
-    with subprocess.Popen(["taskset", "-c", str(processor), "chrt", "-f", "1", sys.executable, "-c", HALF_LOAD]) as load:
+    command = ["taskset", "-c", str(processor), "chrt", "-f", "1", sys.executable, "-c", HALF_LOAD]
+    with subprocess.Popen(command) as load:
         try:
             yield
         finally:

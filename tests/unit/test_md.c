@@ -121,7 +121,7 @@ static void call_round(void)
     host.job.round++;
 }
 
-/* Up to the first round's tasks. `speeds` ends with 0. */
+/* Up to the first round's tasks. `speeds` has MAX_CORES places; 0 is no core. */
 static void begin(const char *words, const double *speeds)
 {
     clear_host(NULL);
@@ -135,7 +135,7 @@ static void begin(const char *words, const double *speeds)
                                    .progress = progress,
                                    .write = keep_file,
                                    .fail = fail_job};
-    for (size_t c = 0; speeds[c] > 0; c++)
+    for (size_t c = 0; c < MAX_CORES && speeds[c] > 0; c++)
         host.cores[host.job.n_cores++] = (struct fallow_core){c + 1, speeds[c]};
     resize(&host.job, plugin->state_size);
     plugin->start(&host.job);
@@ -253,7 +253,7 @@ static double consult(struct oracle oracle, struct frame *frame)
     return energy;
 }
 
-static const double one_core[] = {1, 0};
+static const double one_core[MAX_CORES] = {1};
 
 static bool can_run(const char *kernel)
 {
@@ -337,7 +337,7 @@ static void the_split_changes_only_the_rounding(void **state)
         g_autofree char *words =
             g_strconcat("split=always atoms=1099 steps=12 thermostat=berendsen ", cases[c], NULL);
         g_autofree struct frame *whole = simulate(words + strlen("split=always "), one_core);
-        g_autofree struct frame *split = simulate(words, (double[]){3, 1, 0.7, 0.001, 0});
+        g_autofree struct frame *split = simulate(words, (double[MAX_CORES]){3, 1, 0.7, 0.001});
 
         assert_true(fabs(split->energy / whole->energy - 1) < 1e-6);
         for (size_t a = 0; a < whole->n; a++)
@@ -348,14 +348,14 @@ static void the_split_changes_only_the_rounding(void **state)
 
 static void cheap_steps_stay_in_one_task_on_the_fastest_core(void **state)
 {
-    begin("atoms=32000 steps=1000", (double[]){2, 1, 1, 0});
+    begin("atoms=32000 steps=1000", (double[MAX_CORES]){2, 1, 1});
     assert_int_equal(host.n_tasks, 1);
     assert_int_equal(host.tasks[0].agent, 1);
 }
 
 static void costly_steps_are_shared_by_speed(void **state)
 {
-    begin("atoms=100000 coulomb=all " SALT, (double[]){1, 0.5, 0});
+    begin("atoms=100000 coulomb=all " SALT, (double[MAX_CORES]){1, 0.5});
     assert_int_equal(host.n_tasks, 2);
     assert_int_equal(host.tasks[1].agent, 2);
     assert_float_equal(host.tasks[0].cost_s / host.tasks[1].cost_s, 2, 0.02);
@@ -363,7 +363,7 @@ static void costly_steps_are_shared_by_speed(void **state)
 
 static void slow_rounds_bring_the_box_back_to_one_core(void **state)
 {
-    begin("atoms=2000 density=0.1 coulomb=all " SALT, (double[]){0.02, 0.02, 0});
+    begin("atoms=2000 density=0.1 coulomb=all " SALT, (double[MAX_CORES]){0.02, 0.02});
     assert_int_equal(host.n_tasks, 2);
     for (int round = 0; round < 4 && host.n_tasks == 2; round++)
         run_round(0.1);

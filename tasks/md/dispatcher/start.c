@@ -117,7 +117,7 @@ static void place_atoms(struct fallow_job *job, struct md_system *system, const 
         double divisor = !source->has_momenta ? 1 : source->has_masses ? atom->mass : mass[s];
         for (size_t axis = 0; axis < 3; axis++) {
             double edges = atom->x[axis] / system->box;
-            atoms.x[axis][a] = (uint64_t)((edges - floor(edges)) * MD_TICKS + 0.5);
+            atoms.x[axis][a] = llround((edges - floor(edges)) * MD_TICKS);
             atoms.v[axis][a] = atom->v[axis] / divisor;
         }
     }

@@ -5,8 +5,9 @@
  */
 #define TILE_ROWS 256
 #define TILE_COLUMNS 768
-#define BUNDLE (LANES == 16 ? 4 : 2) /* atoms that meet a vector of others at once: what the registers hold \
-                                      */
+
+/* Atoms that meet a vector of others at once: as many as the registers hold. */
+#define BUNDLE (LANES == 16 ? 4 : 2)
 
 struct tile {
     size_t start, end;
