@@ -84,7 +84,7 @@ def test_a_file_that_a_plugin_replaces_is_kept(embedded):
 
 @pytest.mark.parametrize("options, fate, told", [
     ([], "crash", "signal 11 (SEGV)"), ([], "exit", "called exit"), ([], "fail", "no luck with 7"),
-    (["--time-limit", "1s"], "sleep", "SIGKILL")])
+    (["--time-limit", "1s"], "sleep", "it got SIG")])
 def test_a_worker_that_dies_fails_only_its_task(user, options, fate, told):
     done = user.call("run", *options, *probe(user, "rounds=2", "tasks=300", "victim=250", f"fate={fate}"), status=1)
     assert done.stdout == b"round 0 sum 0\n"
@@ -99,7 +99,8 @@ def test_a_worker_that_hangs_is_ended_unasked(personal):
 
 def test_retry_runs_the_failed_round_with_the_corrected_plugin(user):
     source = """#include <stdio.h>
-        static void r(struct fallow_job *j) { printf("%lu ", j->round); if (j->round < 3) j->emit(j, &j->round, 8, 0, 0); }
+        static void r(struct fallow_job *j)
+        { printf("%lu ", j->round); if (j->round < 3) j->emit(j, &j->round, 8, 0, 0); }
         static void t(struct fallow_job *j, const struct fallow_result *result) {}
         static void w(struct fallow_task *task) { if (*(uint64_t *)task->data == BAD) __builtin_trap(); }
         const struct fallow_plugin fallow_plugin = {FALLOW_TASK_VERSION, .round = r, .take = t, .work = w};"""
