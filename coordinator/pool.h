@@ -38,6 +38,7 @@ struct coord_pool {
     uint64_t n_roll_calls;
     bool has_paused_peers;
     struct wire_timer progress;
+    GQueue events;
     GQueue peeks; /* questions about running tasks that agents have yet to answer */
 
     struct sc_planner *planner;
