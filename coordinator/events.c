@@ -22,15 +22,31 @@ static void add(struct coord_pool *pool, uint32_t user, const char *format, va_l
     g_queue_push_tail(&pool->events, event);
 }
 
+G_GNUC_PRINTF(3, 0)
+static void publish(struct coord_pool *pool, bool is_warning, const char *format, va_list arguments)
+{
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+
+    (is_warning ? base_warn : base_log)("%s", text);
+    coord_event_note(pool, 0, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
 void coord_event_log(struct coord_pool *pool, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    publish(pool, false, format, arguments);
     va_end(arguments);
-    base_log("%s", text);
-    coord_event_note(pool, 0, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+void coord_event_warn(struct coord_pool *pool, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    publish(pool, true, format, arguments);
+    va_end(arguments);
 }
 
 void coord_event_note(struct coord_pool *pool, uint32_t user, const char *format, ...)

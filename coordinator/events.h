@@ -3,8 +3,9 @@
 
 #include "coordinator/pool.h"
 
-/* For admins. It goes to the log too. */
+/* For admins. They go to the log too. */
 void coord_event_log(struct coord_pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void coord_event_warn(struct coord_pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
 /* For admins, and for that user. */
 void coord_event_note(struct coord_pool *pool, uint32_t user, const char *format, ...) G_GNUC_PRINTF(3, 4);

@@ -80,6 +80,8 @@ static struct base_config config = {
     "Usage: fallow-coordinator [--state DIR] [--listen HOST:PORT] [OPTION...]\n"
     "       fallow-coordinator invite agent|user|admin [OPTION...]\n"
     "       fallow-coordinator credentials | revoke NAME|ID | quota USER SIZE\n"
+    "       fallow-coordinator drain|quarantine|reinstate|remove AGENT\n"
+    "       fallow-coordinator backup|restore FOLDER\n"
     "Run a pool: keep its jobs and results, and hand tasks to its agents.\n",
     "  fallow-coordinator &\n"
     "  fallow-coordinator invite agent    # for `fallow-agentd enrol TOKEN`\n"

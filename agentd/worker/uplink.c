@@ -113,13 +113,21 @@ static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
     return 0;
 }
 
+/* The coordinator ends the connection; if this returns, the next one brings a new credential. */
 static int on_refusal(struct agent_worker *worker, const msg_Refusal *refusal)
 {
-    if (refusal->fault != msg_FAULT_CLONE || worker->options->trust == AGENT_EMBEDDED)
-        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(refusal->reason));
+    struct agent_options *options = worker->options;
 
-    /* The coordinator ends the connection, and the next one enrols the new credential. */
-    agent_state_split(worker->options);
+    if (refusal->fault == msg_FAULT_CLONE && options->trust != AGENT_EMBEDDED) {
+        agent_state_split(options);
+    } else if (refusal->fault == msg_FAULT_ACCESS && options->is_enrolling && options->has_invitation &&
+               !options->is_new) {
+        /* An admin who enrols a removed machine again wants it back. */
+        wire_random(options->identity.secret, WIRE_SECRET_BYTES);
+        options->is_new = true;
+    } else {
+        base_die(BASE_EXIT_USAGE, "%s", bytes_to_text(refusal->reason));
+    }
     worker->uplink.complained = true;
     return 0;
 }

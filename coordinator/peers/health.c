@@ -57,6 +57,6 @@ void coord_health_convict(struct coord_agent *agent)
     coord_plan_agent(agent, agent->peer != NULL);
 
     g_autofree char *term = base_text_duration(health->term_s);
-    coord_event_log(agent->pool, "quarantined agent %s for %s: it fails tasks that succeed elsewhere",
-                    agent->who.name, term);
+    coord_event_warn(agent->pool, "quarantined agent %s for %s: it fails tasks that succeed elsewhere",
+                     agent->who.name, term);
 }

@@ -153,8 +153,8 @@ static void take_host_fault(struct coord_task *task, struct coord_agent *agent,
 {
     g_autofree char *reason = g_strdup_printf("the machine could not run it: %s", cause);
 
-    coord_event_log(task->job->pool, "job %lu, task %lu: %s could not run it: %s", task->job->status.id,
-                    task->task.attempt.task + 1, who->name, cause);
+    coord_event_warn(task->job->pool, "job %lu, task %lu: %s could not run it: %s", task->job->status.id,
+                     task->task.attempt.task + 1, who->name, cause);
     if (coord_task_count_holds(task) > 1 ||
         (!task->job->spec.in_place && coord_blame_host_fault(task, agent)))
         coord_task_put_back(task, agent);
@@ -179,7 +179,7 @@ static void postpone(struct coord_peer *peer, struct collection *collection)
     struct postponement *postponement = g_new(struct postponement, 1);
 
     if (base_mono_ns() >= peer->pool->full_disk_quiet_mono_ns) {
-        coord_event_log(peer->pool, "the disk is full: outputs wait on their agents until it has room.");
+        coord_event_warn(peer->pool, "the disk is full: outputs wait on their agents until it has room.");
         peer->pool->full_disk_quiet_mono_ns = base_mono_ns() + FULL_DISK_QUIET_NS;
     }
     *postponement = (struct postponement){{resume, postponement}, g_rc_box_acquire(peer), collection};

@@ -20,9 +20,8 @@ struct target {
 const char *coord_revoked_text(msg_Role role)
 {
     if (role == msg_ROLE_AGENT)
-        return "this agent's credential has been revoked.\nTo join again, delete worker/identity in its "
-               "state "
-               "folder, and ask the pool's admin for a new token.";
+        return "this agent's credential has been revoked.\nTo join again, give `fallow-agentd enrol` a new "
+               "token; or delete worker/identity in its state folder, and give one to --join.";
     return "your credential has been revoked.\nAsk the pool's admin for a new token, or use "
            "`fallow logout --local` to run jobs on this machine.";
 }

@@ -33,7 +33,7 @@ def test_every_command_has_a_man_page_with_all_its_options(programs):
     pages = {path.name.split(".")[0]: path for path in programs.parent.glob("share/man/man?/*")}
     listed = re.findall(r"^  ([a-z]+)  ", subprocess.check_output([programs / "fallow", "--help"], text=True), re.M)
     calls = [["fallow", word] for word in listed] + [["fallow-agentd"], ["fallow-agentd", "enrol"],
-                                                     ["fallow-coordinator", "invite"], ["fallow-coordinator", "quota"]]
+                                                     ["fallow-coordinator", "invite"], ["fallow-coordinator", "drain"]]
     for program, *words in calls:
         told = subprocess.check_output([programs / program, *words, "--help"], text=True)
         page = gzip.decompress(pages["-".join([program, *words])].read_bytes())

@@ -12,6 +12,13 @@ def test_a_clone_with_the_same_machine_id_becomes_an_agent_of_its_own():
     wait_for(lambda: list(agents().values()) == [False, True], "the clone to join")
 
 
+def test_a_removed_agent_comes_back_with_a_new_token():
+    shell("fallow-coordinator remove vm-2")
+    wait_for(lambda: show("fallow-agentd", "MainPID") == "0", "the agent to stop")
+    assert shell("fallow-coordinator invite agent | fallow-agentd enrol -").startswith("enrolled")
+    assert agents() == {"vm": False, "vm-2": True}
+
+
 def test_a_spent_token_is_refused_and_leaves_nothing_behind():
     shell(FRESH)
     assert "has been used already" in shell("fallow-agentd enrol @token", status=2)

@@ -22,3 +22,9 @@ def test_an_upgrade_keeps_the_settings_the_members_and_a_running_job():
     assert as_ann("fallow wait last") == "upgraded"
     assert list(agents().values()) == [True]
     assert Path("/etc/fallow/agent.conf").read_text().endswith("policy = eager\n")
+
+
+def test_root_backs_up_and_restores_the_services_state():
+    shell("fallow-coordinator backup /root/backup; systemctl stop fallow-coordinator;"
+          "fallow-coordinator restore /root/backup; systemctl start fallow-coordinator")
+    assert as_ann("fallow run echo ::: restored") == "restored"
