@@ -9,7 +9,7 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder base sched-core sim bpf wire tasks coordinator agentd dispatcher)
+foreach(folder base sched-core sim bpf wire view tasks coordinator agentd dispatcher)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,14 +1,14 @@
 add_library(disp_deliver STATIC
   screen.c show.c
   deliver/bookmark.c deliver/deliver.c deliver/joining.c deliver/landing.c deliver/ledger.c deliver/logbook.c)
-target_link_libraries(disp_deliver PUBLIC wire_format PkgConfig::JANSSON m)
+target_link_libraries(disp_deliver PUBLIC view)
 
 add_executable(fallow
-  dry_run.c main.c progress.c prospect.c session.c
+  dry_run.c main.c progress.c session.c
   commands/agents.c commands/control.c commands/estimate.c commands/forecast.c commands/jobs.c commands/load.c
   commands/login.c commands/logout.c commands/logs.c commands/owner.c commands/parallel.c commands/plan.c
   commands/plugin.c commands/results.c commands/retry.c commands/run.c commands/run_options.c commands/share.c commands/sim.c
-  draw/gantt.c draw/gantt_svg.c draw/gantt_text.c draw/svg.c
+  draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   estimate/log.c estimate/replay.c estimate/scatter.c
   forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c
   plugin/background.c plugin/calls.c plugin/courier.c plugin/job.c plugin/library.c plugin/offer.c plugin/record.c

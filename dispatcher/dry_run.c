@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/pool/client.h"
-#include "dispatcher/prospect.h"
 #include "dispatcher/show.h"
+#include "view/prospect.h"
 
 #define SHOWN_TASKS 5
 /* An embedded pool that has just been started answers before its agent has joined. */
@@ -56,7 +56,7 @@ static void print_tasks(const struct disp_quote *quote, const msg_Quote *message
     printf("tasks    %lu\n", message->tasks);
     for (uint64_t task = 0; task < MIN(message->tasks, SHOWN_TASKS); task++) {
         g_autoptr(GString) payload = disp_quote_payload(quote, task);
-        g_autofree char *text = disp_task_text(&message->spec, (struct wire_values){bytes_of(payload), task});
+        g_autofree char *text = view_task_text(&message->spec, (struct wire_values){bytes_of(payload), task});
         printf("           %s\n", text);
     }
     if (message->tasks > SHOWN_TASKS)
@@ -100,13 +100,13 @@ static void print_shipment(const struct disp_feed *feed)
 
 static void print_prospect(const msg_Plan *plan)
 {
-    g_autofree char *finish = disp_finish_text(plan);
+    g_autofree char *finish = view_finish_text(plan);
 
     if (plan->agents)
         printf("pool     %u machine%s could run it; owners leave %u core%s now\n", plan->agents,
                base_plural(plan->agents), plan->cores, base_plural(plan->cores));
     else
-        printf("pool     %s\n", plan->wait == msg_WAIT_MATCH ? DISP_NO_MATCH : DISP_NO_AGENT);
+        printf("pool     %s\n", plan->wait == msg_WAIT_MATCH ? VIEW_NO_MATCH : VIEW_NO_AGENT);
     printf("finish   %s\n", finish);
 }
 

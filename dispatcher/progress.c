@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "dispatcher/prospect.h"
 #include "dispatcher/screen.h"
 #include "dispatcher/show.h"
+#include "view/prospect.h"
 
 #define DRAW_INTERVAL_S 0.1
 /* Without a bar, a job that waits this long says what for. */
@@ -72,7 +72,7 @@ void disp_progress_show(struct disp_progress *progress, const msg_Plan *plan)
     uint64_t finished = status->done + status->failed;
     const char *obstacle = disp_obstacle(plan);
     g_autoptr(GString) text = g_string_new(NULL);
-    g_autofree char *finish = plan->left_s > 0 ? disp_finish_brief(plan) : NULL;
+    g_autofree char *finish = plan->left_s > 0 ? view_finish_brief(plan) : NULL;
 
     if (status->state == msg_JOB_STAGING)
         return;

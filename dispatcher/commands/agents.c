@@ -6,16 +6,8 @@
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/pool/client.h"
 #include "dispatcher/show.h"
+#include "view/agent.h"
 #include "wire/format/platform.h"
-
-static const char *state_of(const msg_AgentOffer *agent)
-{
-    if (!agent->online)
-        return "offline";
-    if (agent->quarantined)
-        return "quarantined";
-    return agent->has_outlook && agent->outlook.free_cores == 0 ? "yielding" : "online";
-}
 
 static json_t *features_json(uint64_t features)
 {
@@ -32,7 +24,7 @@ static json_t *folders_json(struct bytes folders)
     json_t *paths = json_array();
 
     for (struct bytes path; wire_list_next(&folders, &path);)
-        json_array_append_new(paths, disp_json_text(path));
+        json_array_append_new(paths, view_json_text(path));
     return paths;
 }
 
@@ -47,15 +39,15 @@ static json_t *agent_json(const msg_AgentOffer *agent)
     const msg_Facts *facts = &agent->facts;
 
     return json_pack("{sI so ss sb sI sI so* so* sI sI so so so so so so* so* so*}", "id",
-                     (json_int_t)agent->id, "name", disp_json_text(bytes_of_text(agent->name)), "state",
-                     state_of(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
+                     (json_int_t)agent->id, "name", view_json_text(bytes_of_text(agent->name)), "state",
+                     view_agent_state(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
                      "running", (json_int_t)agent->running, "free_cores",
                      agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
-                     agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
+                     agent->has_outlook ? view_json_share(agent->free_day) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
                      json_real((long)(facts->index * 100) / 100.0), "architecture",
-                     disp_json_text(bytes_of_text(facts->architecture)), "libc",
-                     disp_json_text(bytes_of_text(facts->libc)), "features",
+                     view_json_text(bytes_of_text(facts->architecture)), "libc",
+                     view_json_text(bytes_of_text(facts->libc)), "features",
                      features_json(facts->platform.features), "folders", folders_json(facts->folders),
                      "link_bytes_per_s", outlook_json(agent, agent->outlook.link_bytes_per_s),
                      "free_memory_bytes", outlook_json(agent, agent->outlook.memory_bytes), "free_disk_bytes",
@@ -72,7 +64,8 @@ static void print_table(const msg_Offer *offer)
         g_autofree char *system = g_strdup_printf("%s, %s", agent.facts.architecture, agent.facts.libc);
         base_text_append_printable(table, bytes_of_text(agent.name));
         g_string_append_printf(table, "%s\t%s\t%u\t%u\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
-                               state_of(&agent), agent.facts.cores, agent.running, agent.facts.index, memory);
+                               view_agent_state(&agent), agent.facts.cores, agent.running, agent.facts.index,
+                               memory);
         base_text_append_printable(table, bytes_of_text(system));
         g_string_append_c(table, '\n');
     }

@@ -37,7 +37,7 @@ static int run_remove(const struct disp_command *command, int argc, char **argv)
     const msg_JobStatus *status = ask(command, argc, argv, msg_QUERY_REMOVE);
 
     base_log("removed job %lu%s.", status->id,
-             disp_has_undelivered(status) ? ", with its undelivered results" : "");
+             view_has_undelivered(status) ? ", with its undelivered results" : "");
     return BASE_EXIT_DONE;
 }
 

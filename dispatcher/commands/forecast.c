@@ -8,6 +8,7 @@
 #include "dispatcher/forecast/forecast.h"
 #include "dispatcher/pool/desk.h"
 #include "dispatcher/show.h"
+#include "view/gantt.h"
 
 #define HORIZON_MAX_S (28 * 86400)
 /* Older slots have decayed to nothing. */
@@ -153,7 +154,7 @@ static void export(struct disp_slots slots)
         int64_t wall_s = (slots.first + i) * SC_SLOT_S;
         int32_t offset_s = g_time_zone_get_offset(
             zone, MAX(g_time_zone_find_interval(zone, G_TIME_TYPE_DAYLIGHT, wall_s), 0));
-        g_autofree char *wall = disp_wall_text(wall_s, "%Y-%m-%dT%H:%M:%S");
+        g_autofree char *wall = view_wall_text(wall_s, "%Y-%m-%dT%H:%M:%S");
         g_autofree char *time = g_strdup_printf("%s%c%02d:%02d", wall, offset_s < 0 ? '-' : '+',
                                                 abs(offset_s) / 3600, abs(offset_s) / 60 % 60);
         if (slots.values->data[i] == SC_OFF)
@@ -198,8 +199,8 @@ static void print_rows(const struct wishes *wishes, struct disp_row now, struct 
         if (list)
             json_array_append_new(list,
                                   json_pack("{sI so so so}", "time", (json_int_t)now.unix_s + lead_s, "load",
-                                            disp_json_share(step.load), "p_off", disp_json_share(step.p_off),
-                                            "p_up", disp_json_share(step.p_up)));
+                                            view_json_share(step.load), "p_off", view_json_share(step.p_off),
+                                            "p_up", view_json_share(step.p_up)));
         else
             printf("%ld,%.4f,%.4f,%.4f\n", now.unix_s + lead_s, step.load, step.p_off, step.p_up);
     }

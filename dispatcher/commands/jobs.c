@@ -6,39 +6,24 @@
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/pool/client.h"
-#include "dispatcher/prospect.h"
 #include "dispatcher/show.h"
+#include "view/prospect.h"
 
 #define SHOWN_STDERR_LINES 5
-
-static json_t *job_json(const msg_JobStatus *status)
-{
-    g_autofree char *command = disp_command_text(&status->spec);
-
-    return json_pack("{sI ss sI sI sI sI sb sb sb so ss so so so so}", "id", (json_int_t)status->id, "state",
-                     disp_state_name(status), "tasks", (json_int_t)status->tasks, "done",
-                     (json_int_t)status->done, "failed", (json_int_t)status->failed, "running",
-                     (json_int_t)status->running, "open", status->open, "cut_short", status->cut_short,
-                     "collected", status->collected, "user", disp_json_text(bytes_of_text(status->user)),
-                     "command", command, "folder", disp_json_text(status->spec.folder), "created",
-                     json_real(status->created_unix_s), "finished",
-                     status->finished_unix_s ? json_real(status->finished_unix_s) : json_null(), "after",
-                     status->after ? json_integer((json_int_t)status->after) : json_null());
-}
 
 /* ---- jobs */
 
 static void add_row(GString *table, const msg_JobStatus *status)
 {
     g_autofree char *age = base_text_duration(base_unix_s() - status->created_unix_s);
-    g_autofree char *command = disp_command_summary(&status->spec);
+    g_autofree char *command = view_command_summary(&status->spec);
     g_autofree char *user = base_text_printable(bytes_of_text(status->user));
     g_autofree char *earlier =
         status->awaiting ? g_strdup_printf(", after %lu", status->after) : g_strdup("");
 
     g_string_append_printf(
-        table, "%lu\t%s\t%s%s%s\t%lu%s\t%lu\t%lu\t%s\t%s\n", status->id, user, disp_state_name(status),
-        earlier, status->finished_unix_s && disp_has_undelivered(status) ? ", undelivered" : "",
+        table, "%lu\t%s\t%s%s%s\t%lu%s\t%lu\t%lu\t%s\t%s\n", status->id, user, view_state_name(status),
+        earlier, status->finished_unix_s && view_has_undelivered(status) ? ", undelivered" : "",
         status->tasks, status->open ? "+" : "", status->done, status->failed, age, command);
 }
 
@@ -59,7 +44,7 @@ static int run_jobs(const struct disp_command *command, int argc, char **argv)
     json_t *list = json ? json_array() : NULL;
     for (msg_JobStatus status; WIRE_LIST_NEXT(&jobs, JobStatus, &status);) {
         if (json)
-            json_array_append_new(list, job_json(&status));
+            json_array_append_new(list, view_json_job(&status));
         else
             add_row(table, &status);
     }
@@ -71,22 +56,6 @@ static int run_jobs(const struct disp_command *command, int argc, char **argv)
 }
 
 /* ---- status */
-
-static json_t *failure_json(const msg_Result *result)
-{
-    g_autofree char *text = disp_failure_text(result);
-    json_t *values = json_array();
-    struct bytes payload = result->payload;
-
-    for (struct bytes value; wire_payload_next(&payload, &value);)
-        json_array_append_new(values, disp_json_text(value));
-    return json_pack("{sI so so so* so* so* ss}", "task", (json_int_t)result->attempt.task + 1, "values",
-                     values, "agent", disp_json_text(bytes_of_text(result->agent)), "exit_status",
-                     result->outcome == msg_OUTCOME_EXITED ? json_integer(result->status) : NULL, "signal",
-                     result->outcome == msg_OUTCOME_SIGNALLED ? json_integer(result->status) : NULL, "stderr",
-                     result->outcome != msg_OUTCOME_STOPPED ? disp_json_text(result->detail) : NULL,
-                     "message", text);
-}
 
 static void print_failure(const msg_Result *result)
 {
@@ -105,9 +74,9 @@ static void print_failure(const msg_Result *result)
 static void print_status(const msg_Plan *plan)
 {
     const msg_JobStatus *status = &plan->status;
-    g_autofree char *command = disp_command_text(&status->spec),
+    g_autofree char *command = view_command_text(&status->spec),
                     *folder = base_text_printable(status->spec.folder);
-    g_autofree char *finish = disp_finish_text(plan);
+    g_autofree char *finish = view_finish_text(plan);
     g_autofree char *took = base_text_duration(
         (status->finished_unix_s ? status->finished_unix_s : base_unix_s()) - status->created_unix_s);
     const char *obstacle = status->troubled ? DISP_TROUBLE : disp_obstacle(plan);
@@ -115,16 +84,16 @@ static void print_status(const msg_Plan *plan)
     uint64_t n_shown = 0;
 
     printf("job      %lu\ncommand  %s\nfolder   %s\n", status->id, command, folder);
-    printf("state    %s%s%s\n", disp_state_name(status), obstacle ? ": " : "", obstacle ? obstacle : "");
+    printf("state    %s%s%s\n", view_state_name(status), obstacle ? ": " : "", obstacle ? obstacle : "");
     printf("tasks    %lu%s: %lu done, %lu failed, %u running\n", status->tasks,
            status->open        ? " so far"
            : status->cut_short ? ", cut short"
                                : "",
            status->done, status->failed, status->running);
     printf("time     %s\n", took);
-    if (disp_is_under_way(status))
+    if (view_is_under_way(status))
         printf("finish   %s%s\n", finish, status->open && plan->left_s > 0 ? ", for the tasks so far" : "");
-    if (disp_has_undelivered(status))
+    if (view_has_undelivered(status))
         printf("results  `fallow wait %lu` delivers them\n", status->id);
 
     for (msg_Result result; WIRE_LIST_NEXT(&failures, Result, &result); n_shown++)
@@ -151,10 +120,12 @@ static int run_status(const struct disp_command *command, int argc, char **argv)
         return BASE_EXIT_DONE;
     }
 
-    json_t *job = job_json(&plan->status), *list = json_array();
-    for (msg_Result result; WIRE_LIST_NEXT(&failures, Result, &result);)
-        json_array_append_new(list, failure_json(&result));
-    disp_finish_add_json(job, plan);
+    json_t *job = view_json_job(&plan->status), *list = json_array();
+    for (msg_Result result; WIRE_LIST_NEXT(&failures, Result, &result);) {
+        g_autofree char *message = disp_failure_text(&result);
+        json_array_append_new(list, view_json_failure(&result, message));
+    }
+    view_json_add_finish(job, plan);
     json_object_set_new(job, "failures", list);
     disp_json_print(job);
     return BASE_EXIT_DONE;

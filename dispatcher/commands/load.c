@@ -98,9 +98,9 @@ static void print_json(msg_Load before, msg_Load after)
     while (WIRE_LIST_NEXT(&before.cpus, CpuTime, &first) && WIRE_LIST_NEXT(&after.cpus, CpuTime, &second)) {
         struct shares is = shares_between(&first, &second);
         json_array_append_new(cpus, json_pack("{si so so so so}", "cpu", (int)second.cpu, "owner",
-                                              disp_json_share(is.owner), "guest", disp_json_share(is.guest),
-                                              "system", disp_json_share(is.system), "idle",
-                                              disp_json_share(is.idle)));
+                                              view_json_share(is.owner), "guest", view_json_share(is.guest),
+                                              "system", view_json_share(is.system), "idle",
+                                              view_json_share(is.idle)));
     }
     disp_json_print(json_pack("{ss sb sb so}", "source", after.by_probe ? "bpf" : "procstat", "agent",
                               after.has_agent, "frozen", after.frozen, "cpus", cpus));

@@ -43,21 +43,21 @@ static json_t *desk_json(const msg_Desk *desk)
     struct bytes list = desk->guests;
 
     for (msg_Guest guest; WIRE_LIST_NEXT(&list, Guest, &guest);) {
-        g_autofree char *command = disp_command_text(&guest.spec);
-        json_array_append_new(guests, json_pack("{so sI sI ss si sb sI}", "user", disp_json_text(guest.user),
+        g_autofree char *command = view_command_text(&guest.spec);
+        json_array_append_new(guests, json_pack("{so sI sI ss si sb sI}", "user", view_json_text(guest.user),
                                                 "job", (json_int_t)guest.attempt.job, "task",
                                                 (json_int_t)guest.attempt.task + 1, "command", command,
                                                 "cores", (int)guest.cores, "frozen", guest.frozen, "seconds",
                                                 (json_int_t)guest.run_s));
     }
     return json_pack(
-        "{so so sb so so si si ss sb so si so so}", "name", disp_json_text(desk->name), "pool",
-        disp_json_text(desk->pool), "connected", desk->connected, "policy", disp_json_text(desk->policy),
-        "hours", disp_json_text(desk->hours), "cores", (int)desk->cores, "free_cores", (int)desk->free_cores,
+        "{so so sb so so si si ss sb so si so so}", "name", view_json_text(desk->name), "pool",
+        view_json_text(desk->pool), "connected", desk->connected, "policy", view_json_text(desk->policy),
+        "hours", view_json_text(desk->hours), "cores", (int)desk->cores, "free_cores", (int)desk->free_cores,
         "reason", reasons[reason_of(desk)].key, "frozen", desk->frozen, "paused_until",
         isfinite(until_unix_s) && until_unix_s > base_unix_s() ? json_real(until_unix_s) : json_null(),
         "max_cores", (int)(desk->terms.max_cores ? desk->terms.max_cores : desk->cores), "quiet_hours",
-        disp_json_text(bytes_of_text(desk->terms.quiet_hours)), "guests", guests);
+        view_json_text(bytes_of_text(desk->terms.quiet_hours)), "guests", guests);
 }
 
 static void print_setting(const char *label, struct bytes value)
@@ -73,7 +73,7 @@ static void print_guests(const msg_Desk *desk)
     struct bytes list = desk->guests;
 
     for (msg_Guest guest; WIRE_LIST_NEXT(&list, Guest, &guest);) {
-        g_autofree char *command = disp_command_summary(&guest.spec), *time = base_text_duration(guest.run_s);
+        g_autofree char *command = view_command_summary(&guest.spec), *time = base_text_duration(guest.run_s);
         base_text_append_printable(table, guest.user);
         g_string_append_printf(table, "\t%lu\t%lu\t%u\t%s\t%s\t%s\n", guest.attempt.job,
                                guest.attempt.task + 1, guest.cores, guest.frozen ? "frozen" : "running", time,

@@ -1,89 +1,40 @@
 /* `fallow plan` and `fallow why`: the planner's view of a job. */
 #include <getopt.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "base/log.h"
 #include "dispatcher/commands/commands.h"
 #include "dispatcher/draw/gantt.h"
-#include "dispatcher/prospect.h"
 #include "dispatcher/show.h"
+#include "view/attempts.h"
+#include "view/prospect.h"
 
-static enum disp_bar_kind kind_of(const msg_Bar *bar)
-{
-    static const enum disp_bar_kind kinds[] = {DISP_BAR_RUNNING, DISP_BAR_FROZEN, DISP_BAR_COPY,
-                                               DISP_BAR_PLANNED};
-    return (size_t)bar->kind < G_N_ELEMENTS(kinds) ? kinds[bar->kind] : DISP_BAR_PLANNED;
-}
-
-/* "lab-9" comes before "lab-10". */
-static int by_lane(const msg_Bar *first, const msg_Bar *second)
-{
-    int order = strverscmp(first->agent, second->agent);
-    return order ? order : (first->lane > second->lane) - (first->lane < second->lane);
-}
-
-static int by_lane_and_time(const void *a, const void *b)
-{
-    const msg_Bar *first = a, *second = b;
-    int order = by_lane(first, second);
-    return order ? order : (first->start_s > second->start_s) - (first->start_s < second->start_s);
-}
-
-static GArray *bars_of(const msg_Plan *plan)
-{
-    GArray *bars = g_array_new(FALSE, FALSE, sizeof(msg_Bar));
-    struct bytes list = plan->bars;
-
-    for (msg_Bar bar; WIRE_LIST_NEXT(&list, Bar, &bar);)
-        g_array_append_val(bars, bar);
-    g_array_sort(bars, by_lane_and_time);
-    return bars;
-}
-
-static struct disp_gantt *gantt_of(const GArray *bars)
+static struct view_gantt *gantt_of(const GArray *bars)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     int64_t wall_s = g_date_time_to_unix(now) + g_date_time_get_utc_offset(now) / G_TIME_SPAN_SECOND;
-    const msg_Bar *all = (const msg_Bar *)bars->data;
-    double span_s = 0;
-    bool has_lanes = false;
 
-    for (guint i = 0; i < bars->len; i++) {
-        span_s = isfinite(all[i].end_s) ? fmax(span_s, all[i].end_s) : span_s;
-        has_lanes |= all[i].lane > 0;
-    }
-
-    struct disp_gantt *gantt = disp_gantt_new((double)wall_s, span_s);
-    for (guint i = 0; i < bars->len; i++) {
-        const msg_Bar *bar = &all[i];
-        if (i == 0 || by_lane(bar - 1, bar)) {
-            g_autofree char *name = g_strdup_printf("%s:%u", bar->agent, bar->lane + 1);
-            disp_gantt_add_lane(gantt, has_lanes ? name : bar->agent);
-        }
-        disp_gantt_add_bar(gantt, (struct disp_bar){gantt->lanes->len - 1, bar->task + 1, bar->start_s,
-                                                    bar->end_s, kind_of(bar)});
-    }
-    return gantt;
+    return view_attempts_gantt(bars, (double)wall_s);
 }
 
 static void print_json(const msg_Plan *plan, const GArray *bars)
 {
     json_t *job =
-        json_pack("{sI ss}", "id", (json_int_t)plan->status.id, "state", disp_state_name(&plan->status));
+        json_pack("{sI ss}", "id", (json_int_t)plan->status.id, "state", view_state_name(&plan->status));
     json_t *list = json_array();
 
     for (guint i = 0; i < bars->len; i++) {
-        const msg_Bar *bar = &g_array_index(bars, msg_Bar, i);
+        const struct view_attempt *attempt = &g_array_index(bars, struct view_attempt, i);
+        const msg_Bar *bar = &attempt->bar;
         json_array_append_new(list,
                               json_pack("{sI so sI ss so so so}", "task", (json_int_t)bar->task + 1,
-                                        "machine", disp_json_text(bytes_of_text(bar->agent)), "lane",
-                                        (json_int_t)bar->lane + 1, "kind", disp_bar_looks[kind_of(bar)].name,
-                                        "start", disp_json_seconds(true, bar->start_s), "end",
-                                        disp_json_seconds(plan->left_s > 0, bar->end_s), "p_failure",
-                                        disp_json_share(bar->p_failure)));
+                                        "machine", view_json_text(bytes_of_text(bar->agent)), "lane",
+                                        (json_int_t)bar->lane + 1, "kind", view_bar_looks[attempt->kind].name,
+                                        "start", view_json_seconds(true, bar->start_s), "end",
+                                        view_json_seconds(plan->left_s > 0, bar->end_s), "p_failure",
+                                        view_json_share(bar->p_failure)));
     }
-    disp_finish_add_json(job, plan);
+    view_json_add_finish(job, plan);
     json_object_set_new(job, "bars", list);
     disp_json_print(job);
 }
@@ -92,12 +43,12 @@ static void print_json(const msg_Plan *plan, const GArray *bars)
 static char *caption_of(const msg_Plan *plan, const GArray *bars, char separator)
 {
     const msg_JobStatus *status = &plan->status;
-    g_autofree char *finish = disp_finish_text(plan);
+    g_autofree char *finish = view_finish_text(plan);
     uint64_t n_left = status->tasks - status->done - status->failed,
              n_drawn = bars->len - MIN(plan->copies, bars->len);
     GString *caption = g_string_new(NULL);
 
-    if (disp_is_under_way(status))
+    if (view_is_under_way(status))
         g_string_printf(caption, "Finish: %s.", finish);
     if (bars->len && !(plan->left_s > 0))
         g_string_append_printf(caption, "%cThe bars' lengths are guesses.", separator);
@@ -107,9 +58,9 @@ static char *caption_of(const msg_Plan *plan, const GArray *bars, char separator
     return g_string_free(caption, FALSE);
 }
 
-static void print_chart(const msg_Plan *plan, const GArray *bars, const struct disp_gantt *gantt)
+static void print_chart(const msg_Plan *plan, const GArray *bars, const struct view_gantt *gantt)
 {
-    g_autofree char *why = disp_why_text(plan), *caption = caption_of(plan, bars, '\n');
+    g_autofree char *why = view_why_text(plan), *caption = caption_of(plan, bars, '\n');
 
     puts(why);
     if (bars->len) {
@@ -121,12 +72,12 @@ static void print_chart(const msg_Plan *plan, const GArray *bars, const struct d
         puts(caption);
 }
 
-static void write_svg(const msg_Plan *plan, const GArray *bars, const struct disp_gantt *gantt,
+static void write_svg(const msg_Plan *plan, const GArray *bars, const struct view_gantt *gantt,
                       const char *path)
 {
-    g_autofree char *command = disp_command_summary(&plan->status.spec);
+    g_autofree char *command = view_command_summary(&plan->status.spec);
     g_autofree char *title = g_strdup_printf("Job %lu: %s", plan->status.id, command);
-    g_autofree char *caption = bars->len ? caption_of(plan, bars, ' ') : disp_why_text(plan);
+    g_autofree char *caption = bars->len ? caption_of(plan, bars, ' ') : view_why_text(plan);
 
     disp_gantt_write_svg(gantt, title, caption, path);
 }
@@ -151,15 +102,15 @@ static int run_plan(const struct disp_command *command, int argc, char **argv)
 
     const msg_Plan *plan =
         disp_ask_about_job(disp_command_operand(command, argc, argv, "a job"), msg_QUERY_PLAN);
-    g_autoptr(GArray) bars = bars_of(plan);
-    struct disp_gantt *gantt = gantt_of(bars);
+    g_autoptr(GArray) bars = view_attempts_of(plan);
+    struct view_gantt *gantt = gantt_of(bars);
     if (svg_path)
         write_svg(plan, bars, gantt, svg_path);
     if (json)
         print_json(plan, bars);
     else
         print_chart(plan, bars, gantt);
-    disp_gantt_free(gantt);
+    view_gantt_free(gantt);
     return BASE_EXIT_DONE;
 }
 
@@ -169,12 +120,12 @@ static int run_why(const struct disp_command *command, int argc, char **argv)
     const msg_Plan *plan =
         disp_ask_about_job(disp_command_parse(command, argc, argv, "a job", &json), msg_QUERY_STATUS);
     const msg_JobStatus *status = &plan->status;
-    g_autofree char *why = disp_why_text(plan);
+    g_autofree char *why = view_why_text(plan);
 
     if (json)
         disp_json_print(json_pack("{sI ss ss? sI sI sI ss}", "id", (json_int_t)status->id, "state",
-                                  disp_state_name(status), "waits_for",
-                                  disp_is_under_way(status) ? disp_wait_name(plan) : NULL, "running",
+                                  view_state_name(status), "waits_for",
+                                  view_is_under_way(status) ? view_wait_name(plan) : NULL, "running",
                                   (json_int_t)status->running, "frozen", (json_int_t)plan->frozen, "copies",
                                   (json_int_t)plan->copies, "message", why));
     else

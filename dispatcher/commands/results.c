@@ -54,7 +54,7 @@ static int append_dumped(const char *data, size_t size, void *out)
 
 static void append_json(const struct table *table, struct bytes value)
 {
-    json_t *text = disp_json_text(value);
+    json_t *text = view_json_text(value);
 
     json_dump_callback(text, append_dumped, table->out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
     json_decref(text);

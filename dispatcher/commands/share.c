@@ -26,9 +26,9 @@ static void print_json(struct bytes shares)
 
     for (msg_Share share; WIRE_LIST_NEXT(&shares, Share, &share);)
         json_array_append_new(
-            list, json_pack("{so so so sI sI so}", "user", disp_json_text(bytes_of_text(share.user)),
-                            "weight", disp_json_share(share.weight), "usage_cores",
-                            disp_json_share(share.usage_cores), "running", (json_int_t)share.running,
+            list, json_pack("{so so so sI sI so}", "user", view_json_text(bytes_of_text(share.user)),
+                            "weight", view_json_share(share.weight), "usage_cores",
+                            view_json_share(share.usage_cores), "running", (json_int_t)share.running,
                             "stored_bytes", (json_int_t)share.stored_bytes, "quota_bytes",
                             share.quota_bytes < WIRE_NO_QUOTA ? json_integer((json_int_t)share.quota_bytes)
                                                               : json_null()));

@@ -202,7 +202,7 @@ static int land_results(struct disp_logbook *logbook, const msg_Result *result, 
 static void add_line(struct disp_logbook *logbook, const msg_Result *result, struct bytes output)
 {
     struct wire_values values = {result->payload, result->attempt.task, logbook->spec.seed};
-    g_autofree char *command = disp_task_text(&logbook->spec, values);
+    g_autofree char *command = view_task_text(&logbook->spec, values);
     g_autofree char *agent = base_text_printable(bytes_of_text(result->agent));
     bool has_exited = result->outcome == msg_OUTCOME_EXITED,
          is_stopped = result->outcome == msg_OUTCOME_STOPPED;

@@ -19,7 +19,7 @@ struct row {
 };
 
 struct sheet {
-    const struct disp_gantt *gantt;
+    const struct view_gantt *gantt;
     guint lanes_per_row, n_rows;
     int label_columns, n_columns;
     bool has_off;
@@ -43,7 +43,7 @@ static void lay_out(struct sheet *sheet)
         const char *name = lanes->pdata[i * sheet->lanes_per_row];
         guint n_more = lanes_in(sheet, i) - 1;
         sheet->rows[i].label = n_more ? g_strdup_printf("%s +%u", name, n_more) : g_strdup(name);
-        sheet->label_columns = MAX(sheet->label_columns, disp_gantt_name_width(sheet->rows[i].label) + 2);
+        sheet->label_columns = MAX(sheet->label_columns, view_gantt_name_width(sheet->rows[i].label) + 2);
     }
     sheet->n_columns = CLAMP(columns - 1 - sheet->label_columns, MIN_COLUMNS, MAX_COLUMNS);
 }
@@ -51,9 +51,9 @@ static void lay_out(struct sheet *sheet)
 static void paint_outages(struct sheet *sheet)
 {
     for (guint lane = 0; lane < sheet->n_rows; lane++) {
-        const float *loads = sheet->gantt->loads + lane * DISP_GANTT_SAMPLES;
+        const float *loads = sheet->gantt->loads + lane * VIEW_GANTT_SAMPLES;
         for (int column = 0; column < sheet->n_columns; column++) {
-            if (loads[(2 * column + 1) * DISP_GANTT_SAMPLES / (2 * sheet->n_columns)] < 0) {
+            if (loads[(2 * column + 1) * VIEW_GANTT_SAMPLES / (2 * sheet->n_columns)] < 0) {
                 sheet->rows[lane].glyphs[column] = OFF_GLYPH;
                 sheet->has_off = true;
             }
@@ -62,7 +62,7 @@ static void paint_outages(struct sheet *sheet)
 }
 
 /* A bar opens with its task's number, where there is room. */
-static void paint_bar(struct row *row, const struct disp_bar *bar, int first, int end)
+static void paint_bar(struct row *row, const struct view_bar *bar, int first, int end)
 {
     static const char digits[][2] = {"0", "1", "2", "3", "4", "5", "6", "7", "8", "9"};
     char number[24];
@@ -70,10 +70,10 @@ static void paint_bar(struct row *row, const struct disp_bar *bar, int first, in
 
     for (int i = 0; i < end - first; i++)
         row->glyphs[first + i] =
-            i < length && length < end - first ? digits[number[i] - '0'] : disp_bar_looks[bar->kind].glyph;
+            i < length && length < end - first ? digits[number[i] - '0'] : view_bar_looks[bar->kind].glyph;
 }
 
-static void add_bar(struct sheet *sheet, const struct disp_bar *bar)
+static void add_bar(struct sheet *sheet, const struct view_bar *bar)
 {
     struct row *row = &sheet->rows[bar->lane / sheet->lanes_per_row];
     double from = bar->start_s / sheet->gantt->span_s * sheet->n_columns,
@@ -89,8 +89,8 @@ static void add_bar(struct sheet *sheet, const struct disp_bar *bar)
 
 static void print_axis(const struct sheet *sheet)
 {
-    struct disp_tick ticks[MAX_COLUMNS / TICK_COLUMNS];
-    int count = disp_gantt_ticks(sheet->gantt, ticks, sheet->n_columns / TICK_COLUMNS), printed = 0;
+    struct view_tick ticks[MAX_COLUMNS / TICK_COLUMNS];
+    int count = view_gantt_ticks(sheet->gantt, ticks, sheet->n_columns / TICK_COLUMNS), printed = 0;
 
     printf("%*s", sheet->label_columns, "");
     for (int i = 0; i < count; i++) {
@@ -107,7 +107,7 @@ static void print_row(const struct sheet *sheet, guint index)
     const struct row *row = &sheet->rows[index];
     g_autoptr(GString) line = g_string_new(NULL);
 
-    g_string_printf(line, "%s%*s", row->label, sheet->label_columns - disp_gantt_name_width(row->label), "");
+    g_string_printf(line, "%s%*s", row->label, sheet->label_columns - view_gantt_name_width(row->label), "");
     for (int column = 0; column < sheet->n_columns; column++) {
         const char *glyph = sheet->lanes_per_row == 1
                                 ? row->glyphs[column]
@@ -125,13 +125,13 @@ static void print_legend(const struct sheet *sheet)
         return;
     }
     putchar('\n');
-    for (int kind = 0; kind < DISP_N_BAR_KINDS; kind++)
+    for (int kind = 0; kind < VIEW_N_BAR_KINDS; kind++)
         if (sheet->gantt->kinds & 1U << kind)
-            printf("%s %s   ", disp_bar_looks[kind].glyph, disp_bar_looks[kind].name);
+            printf("%s %s   ", view_bar_looks[kind].glyph, view_bar_looks[kind].name);
     printf("%snumbers are tasks\n", sheet->has_off ? OFF_GLYPH " off   " : "");
 }
 
-void disp_gantt_print(const struct disp_gantt *gantt)
+void disp_gantt_print(const struct view_gantt *gantt)
 {
     g_autofree struct sheet *sheet = g_new0(struct sheet, 1);
 
@@ -140,7 +140,7 @@ void disp_gantt_print(const struct disp_gantt *gantt)
     if (gantt->loads && sheet->lanes_per_row == 1)
         paint_outages(sheet);
     for (guint i = 0; i < gantt->bars->len; i++)
-        add_bar(sheet, &g_array_index(gantt->bars, struct disp_bar, i));
+        add_bar(sheet, &g_array_index(gantt->bars, struct view_bar, i));
     print_axis(sheet);
     for (guint i = 0; i < sheet->n_rows; i++) {
         print_row(sheet, i);

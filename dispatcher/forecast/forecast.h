@@ -73,6 +73,3 @@ struct disp_outlook {
 void disp_picture_print(struct disp_outlook outlook);
 void disp_picture_print_patterns(const struct sc_patterns *patterns);
 void disp_picture_write_svg(struct disp_outlook outlook, const char *path);
-
-/* A new string for a time of the wall clock, in strftime's `format`. */
-char *disp_wall_text(int64_t wall_s, const char *format);

@@ -1,6 +1,7 @@
 /* The coming days as a heat map, a row for each: in the terminal, and as SVG. */
 #include "dispatcher/draw/svg.h"
 #include "dispatcher/forecast/forecast.h"
+#include "view/gantt.h"
 
 #define CELL_SLOTS 3
 #define DAY_CELLS (SC_DAY_SLOTS / CELL_SLOTS)
@@ -19,12 +20,6 @@ struct cell {
     int n_steps;
     float free, p_off, p_up;
 };
-
-char *disp_wall_text(int64_t wall_s, const char *format)
-{
-    g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(wall_s);
-    return time ? g_date_time_format(time, format) : g_strdup("?");
-}
 
 static struct cell cell_at(struct disp_outlook outlook, int64_t day, int column)
 {
@@ -79,7 +74,7 @@ void disp_picture_print(struct disp_outlook outlook)
 {
     print_hours("  never off by then");
     for (int64_t day = first_day(outlook); day <= last_day(outlook); day++) {
-        g_autofree char *label = disp_wall_text(day * 86400, "%a %d %b");
+        g_autofree char *label = view_wall_text(day * 86400, "%a %d %b");
         printf("  %3.0f%%\n", 100 * print_row(label, outlook, day));
     }
     printf("\n%s\n", legend);
@@ -136,7 +131,7 @@ void disp_picture_write_svg(struct disp_outlook outlook, const char *path)
     disp_svg_text(svg, right + 8, SVG_TOP - 6, "", "never off");
 
     for (int64_t day = first_day(outlook); day <= last_day(outlook); day++, y += CELL_HEIGHT) {
-        g_autofree char *label = disp_wall_text(day * 86400, "%a %d %b");
+        g_autofree char *label = view_wall_text(day * 86400, "%a %d %b");
         float p_up = 0;
         for (int column = 0; column < DAY_CELLS; column++) {
             struct cell cell = cell_at(outlook, day, column);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "dispatcher/show.h"
 #include "dispatcher/simulate/simulate.h"
+#include "view/gantt.h"
 
 #define TIME_FORMAT "%a %Y-%m-%d %H:%M"
 
@@ -31,7 +32,7 @@ static double work_s_of(const struct sim_world *world)
 
 static char *time_text(const struct sim_world *world, double unix_s)
 {
-    return disp_wall_text((int64_t)unix_s + sim_machine_at(world, 0)->offset_s, TIME_FORMAT);
+    return view_wall_text((int64_t)unix_s + sim_machine_at(world, 0)->offset_s, TIME_FORMAT);
 }
 
 static char *scenario_text(const struct disp_scenario *scenario)
@@ -64,9 +65,9 @@ static json_t *round_json(const struct sim_round *round)
     bool is_known = round->forecast_s > 0;
 
     return json_pack("{sf so so so}", "makespan", round->took_s, "forecast",
-                     disp_json_seconds(is_known, round->forecast_s), "low",
-                     disp_json_seconds(is_known, round->low_s), "high",
-                     disp_json_seconds(is_known, round->high_s));
+                     view_json_seconds(is_known, round->forecast_s), "low",
+                     view_json_seconds(is_known, round->low_s), "high",
+                     view_json_seconds(is_known, round->high_s));
 }
 
 void disp_sim_print_json(const struct disp_scenario *scenario, enum sc_policy policy,
@@ -103,23 +104,23 @@ static char *outcome_text(const struct disp_scenario *scenario, enum sc_policy p
 void disp_sim_print_one(const struct disp_scenario *scenario, enum sc_policy policy,
                         const struct sim_result *result)
 {
-    struct disp_gantt *gantt = disp_sim_gantt(&scenario->world, result);
+    struct view_gantt *gantt = disp_sim_gantt(&scenario->world, result);
     g_autofree char *outcome = outcome_text(scenario, policy, result);
 
     print_scenario(scenario);
     disp_gantt_print(gantt);
     printf("\n%s.\n", outcome);
-    disp_gantt_free(gantt);
+    view_gantt_free(gantt);
 }
 
 void disp_sim_write_svg(const struct disp_scenario *scenario, enum sc_policy policy,
                         const struct sim_result *result, const char *path)
 {
-    struct disp_gantt *gantt = disp_sim_gantt(&scenario->world, result);
+    struct view_gantt *gantt = disp_sim_gantt(&scenario->world, result);
     g_autofree char *title = outcome_text(scenario, policy, result), *caption = scenario_text(scenario);
 
     disp_gantt_write_svg(gantt, title, caption, path);
-    disp_gantt_free(gantt);
+    view_gantt_free(gantt);
 }
 
 void disp_sim_die_unfinished(const struct sim_world *world, const struct sim_result *result)

@@ -6,8 +6,8 @@
 #include "dispatcher/show.h"
 #include "dispatcher/simulate/simulate.h"
 
-static const enum disp_bar_kind kinds[] = {
-    [SIM_DONE] = DISP_BAR_DONE, [SIM_LOST] = DISP_BAR_LOST, [SIM_CANCELLED] = DISP_BAR_CANCELLED};
+static const enum view_bar_kind kinds[] = {
+    [SIM_DONE] = VIEW_BAR_DONE, [SIM_LOST] = VIEW_BAR_LOST, [SIM_CANCELLED] = VIEW_BAR_CANCELLED};
 
 _Noreturn static void die_unwritten(const char *path)
 {
@@ -26,7 +26,7 @@ void disp_sim_write_events(const struct sim_world *world, const struct sim_resul
         const struct sim_attempt *attempt = &g_array_index(result->attempts, struct sim_attempt, i);
         disp_csv_append(g_string_truncate(name, 0), sim_machine_at(world, attempt->machine)->name);
         fprintf(file, "%u,%s,%.6f,%.6f,%s\n", attempt->task, name->str, attempt->start_s, attempt->end_s,
-                disp_bar_looks[kinds[attempt->outcome]].name);
+                view_bar_looks[kinds[attempt->outcome]].name);
     }
     if (ferror(file) || fclose(file) != 0)
         die_unwritten(path);
@@ -47,24 +47,24 @@ static float load_between(const struct sim_machine *machine, double from_s, doub
     return 2 * on_s > until_s - from_s ? (float)(load_s / on_s) : SIM_OFF;
 }
 
-struct disp_gantt *disp_sim_gantt(const struct sim_world *world, const struct sim_result *result)
+struct view_gantt *disp_sim_gantt(const struct sim_world *world, const struct sim_result *result)
 {
-    struct disp_gantt *gantt =
-        disp_gantt_new(world->start_s + sim_machine_at(world, 0)->offset_s, result->makespan_s);
-    double step_s = gantt->span_s / DISP_GANTT_SAMPLES;
+    struct view_gantt *gantt =
+        view_gantt_new(world->start_s + sim_machine_at(world, 0)->offset_s, result->makespan_s);
+    double step_s = gantt->span_s / VIEW_GANTT_SAMPLES;
 
-    gantt->loads = g_malloc_n(world->machines->len, sizeof(float[DISP_GANTT_SAMPLES]));
+    gantt->loads = g_malloc_n(world->machines->len, sizeof(float[VIEW_GANTT_SAMPLES]));
     for (guint lane = 0; lane < world->machines->len; lane++) {
         const struct sim_machine *machine = sim_machine_at(world, lane);
-        disp_gantt_add_lane(gantt, machine->name);
-        for (guint i = 0; i < DISP_GANTT_SAMPLES; i++)
-            gantt->loads[lane * DISP_GANTT_SAMPLES + i] =
+        view_gantt_add_lane(gantt, machine->name);
+        for (guint i = 0; i < VIEW_GANTT_SAMPLES; i++)
+            gantt->loads[lane * VIEW_GANTT_SAMPLES + i] =
                 load_between(machine, world->start_s + i * step_s, world->start_s + (i + 1) * step_s);
     }
     for (guint i = 0; i < result->attempts->len; i++) {
         const struct sim_attempt *attempt = &g_array_index(result->attempts, struct sim_attempt, i);
-        disp_gantt_add_bar(
-            gantt, (struct disp_bar){attempt->machine, attempt->task, attempt->start_s - world->start_s,
+        view_gantt_add_bar(
+            gantt, (struct view_bar){attempt->machine, attempt->task, attempt->start_s - world->start_s,
                                      attempt->end_s - world->start_s, kinds[attempt->outcome]});
     }
     return gantt;

@@ -35,7 +35,7 @@ void disp_sim_misjudge(struct sim_world *world, double factor, GRand *random);
 /* ---- schedule.c */
 
 void disp_sim_write_events(const struct sim_world *world, const struct sim_result *result, const char *path);
-struct disp_gantt *disp_sim_gantt(const struct sim_world *world, const struct sim_result *result);
+struct view_gantt *disp_sim_gantt(const struct sim_world *world, const struct sim_result *result);
 
 /* ---- report.c. `results` has one for each policy. */
 

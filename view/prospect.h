@@ -2,26 +2,21 @@
  * caller's to free. */
 #pragma once
 
-#include <jansson.h>
-
 #include "wire/format/message.h"
 
 /* "in 2h10m, at 15:30 (80% range: 15:05 to 16:40)", or why that is unknown. */
-char *disp_finish_text(const msg_Plan *plan);
+char *view_finish_text(const msg_Plan *plan);
 
 /* The same for the progress bar: "40s left (32s to 56s)". The time must be known. */
-char *disp_finish_brief(const msg_Plan *plan);
-
-/* Sets seconds_left, seconds_left_low and seconds_left_high. */
-void disp_finish_add_json(json_t *object, const msg_Plan *plan);
+char *view_finish_brief(const msg_Plan *plan);
 
 /* One line on how the job stands, with the user's next step where there is one. */
-char *disp_why_text(const msg_Plan *plan);
+char *view_why_text(const msg_Plan *plan);
 
 /* What Plan.wait says, as one word for scripts. */
-const char *disp_wait_name(const msg_Plan *plan);
+const char *view_wait_name(const msg_Plan *plan);
 
-static inline bool disp_is_under_way(const msg_JobStatus *status)
+static inline bool view_is_under_way(const msg_JobStatus *status)
 {
     return status->state == msg_JOB_WAITING || status->state == msg_JOB_RUNNING;
 }

@@ -1,9 +1,9 @@
-#include "dispatcher/prospect.h"
+#include "view/prospect.h"
 
 #include <math.h>
 
 #include "base/text.h"
-#include "dispatcher/show.h"
+#include "view/job.h"
 
 /* From here on, a time of day says more than a duration. */
 #define CLOCK_FROM_S 1800
@@ -31,9 +31,11 @@ static char *range_text(const msg_Plan *plan)
     return g_strdup_printf("%s to %s", low, high);
 }
 
-char *disp_finish_text(const msg_Plan *plan)
+char *view_finish_text(const msg_Plan *plan)
 {
-    if (disp_restraint(&plan->status))
+    g_autofree char *restraint = view_restraint_text(&plan->status);
+
+    if (restraint)
         return g_strdup("unknown until its tasks may start");
     if (!(plan->left_s > 0))
         return g_strdup(plan->agents ? "unknown until a task has run, or --cost gives the costs"
@@ -46,7 +48,7 @@ char *disp_finish_text(const msg_Plan *plan)
     return g_strdup_printf("about %s, in %s (80%% range: %s)", clock, left, range);
 }
 
-char *disp_finish_brief(const msg_Plan *plan)
+char *view_finish_brief(const msg_Plan *plan)
 {
     g_autofree char *left = base_text_duration(plan->left_s), *clock = clock_text(plan->left_s),
                     *range = range_text(plan);
@@ -54,13 +56,6 @@ char *disp_finish_brief(const msg_Plan *plan)
     if (plan->left_s < CLOCK_FROM_S)
         return g_strdup_printf("%s left (%s)", left, range);
     return g_strdup_printf("ends %s (%s)", clock, range);
-}
-
-void disp_finish_add_json(json_t *object, const msg_Plan *plan)
-{
-    json_object_set_new(object, "seconds_left", disp_json_seconds(plan->left_s > 0, plan->left_s));
-    json_object_set_new(object, "seconds_left_low", disp_json_seconds(plan->left_s > 0, plan->low_s));
-    json_object_set_new(object, "seconds_left_high", disp_json_seconds(plan->left_s > 0, plan->high_s));
 }
 
 /* ---- Why */
@@ -73,12 +68,12 @@ static struct wait wait_of(const msg_Plan *plan)
 {
     static const struct wait waits[_msg_Wait_ARRAYSIZE] = {
         [msg_WAIT_NOTHING] = {"nothing", "all its tasks have started"},
-        [msg_WAIT_AGENT] = {"agent", DISP_NO_AGENT "; `fallow agents` lists the pool's machines"},
+        [msg_WAIT_AGENT] = {"agent", VIEW_NO_AGENT "; `fallow agents` lists the pool's machines"},
         [msg_WAIT_MATCH] = {"match",
-                            DISP_NO_MATCH "; compare --cores, --mem and --disk with `fallow agents`"},
-        [msg_WAIT_OWNERS] = {"owners", DISP_NO_DESKTOP "; it goes on by itself when an owner leaves one"},
+                            VIEW_NO_MATCH "; compare --cores, --mem and --disk with `fallow agents`"},
+        [msg_WAIT_OWNERS] = {"owners", VIEW_NO_DESKTOP "; it goes on by itself when an owner leaves one"},
         [msg_WAIT_QUOTA] = {"quota",
-                            DISP_NO_STORAGE "; collect results with `fallow wait`, or see `fallow share`"},
+                            VIEW_NO_STORAGE "; collect results with `fallow wait`, or see `fallow share`"},
         [msg_WAIT_LIMIT] = {"limit", "its -j allows no more tasks at once"},
         [msg_WAIT_OWN_TASKS] = {"own_tasks", "its own tasks fill every core that it can use"},
         [msg_WAIT_OWN_JOBS] =
@@ -92,36 +87,40 @@ static struct wait wait_of(const msg_Plan *plan)
                                        "lose less; see `fallow plan`"},
     };
 
-    if (disp_restraint(&plan->status))
-        return (struct wait){plan->status.held ? "release" : "job", disp_restraint(&plan->status)};
-    if (disp_lack_text(plan))
-        return (struct wait){"software", disp_lack_text(plan)};
     return (size_t)plan->wait < G_N_ELEMENTS(waits) && waits[plan->wait].name
                ? waits[plan->wait]
                : (struct wait){"unknown", "this version cannot tell why"};
 }
 
-const char *disp_wait_name(const msg_Plan *plan)
+const char *view_wait_name(const msg_Plan *plan)
 {
-    return wait_of(plan).name;
+    g_autofree char *restraint = view_restraint_text(&plan->status), *lack = view_lack_text(plan);
+
+    if (restraint)
+        return plan->status.held ? "release" : "job";
+    return lack ? "software" : wait_of(plan).name;
 }
 
 static void explain_ended(GString *line, const msg_JobStatus *status)
 {
+    g_autofree char *restraint = view_restraint_text(status);
+
     g_string_append(line, status->state == msg_JOB_CANCELLED ? "was cancelled"
                           : status->state == msg_JOB_DONE    ? "is done"
                                                              : "has failed");
     if (status->state == msg_JOB_FAILED)
         g_string_append_printf(line, "; `fallow status %lu` says how", status->id);
-    if (disp_restraint(status))
-        g_string_append_printf(line, ": %s", disp_restraint(status));
-    if (disp_has_undelivered(status))
+    if (restraint)
+        g_string_append_printf(line, ": %s", restraint);
+    if (view_has_undelivered(status))
         g_string_append_printf(line, "; `fallow wait %lu` delivers its results", status->id);
 }
 
 static void explain_under_way(GString *line, const msg_Plan *plan)
 {
     const msg_JobStatus *status = &plan->status;
+    g_autofree char *restraint = view_restraint_text(status), *lack = view_lack_text(plan);
+    g_autofree char *site = view_site_text(&plan->site);
 
     if (status->running)
         g_string_append_printf(line, "is running %u task%s", status->running, base_plural(status->running));
@@ -136,13 +135,14 @@ static void explain_under_way(GString *line, const msg_Plan *plan)
                            plan->wait == msg_WAIT_NOTHING && status->open && !status->held &&
                                    status->spec.kind != msg_TASK_OPAQUE
                                ? "it needs more lines on the stdin of its `fallow run`, or their end"
-                           : status->lacks_dispatcher ? disp_restraint(status)
-                                                      : wait_of(plan).text);
-    if (disp_site_text(&plan->site))
-        g_string_append_printf(line, "; %s", disp_site_text(&plan->site));
+                           : restraint ? restraint
+                           : lack      ? lack
+                                       : wait_of(plan).text);
+    if (site)
+        g_string_append_printf(line, "; %s", site);
 }
 
-char *disp_why_text(const msg_Plan *plan)
+char *view_why_text(const msg_Plan *plan)
 {
     GString *line = g_string_new(NULL);
 
@@ -150,7 +150,7 @@ char *disp_why_text(const msg_Plan *plan)
     if (plan->status.state == msg_JOB_STAGING)
         g_string_append(line,
                         "is staging: its `fallow run` is still sending values and files; leave that running");
-    else if (disp_is_under_way(&plan->status))
+    else if (view_is_under_way(&plan->status))
         explain_under_way(line, plan);
     else
         explain_ended(line, &plan->status);

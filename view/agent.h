@@ -1,0 +1,7 @@
+/* Agents, spelled for people. */
+#pragma once
+
+#include "wire/format/message.h"
+
+/* One word. It is "yielding" only if the offer has an outlook. */
+const char *view_agent_state(const msg_AgentOffer *agent);
