@@ -4,6 +4,8 @@ add_executable(workload workload.c)
 target_link_libraries(workload PRIVATE base)
 add_executable(plan-speed plan_speed.c)
 target_link_libraries(plan-speed PRIVATE base sched_core)
+add_executable(crowd crowd.c)
+target_link_libraries(crowd PRIVATE wire m)
 
 add_library(empty MODULE empty.c)
 set_target_properties(empty PROPERTIES PREFIX "")
