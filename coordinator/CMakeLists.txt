@@ -1,7 +1,7 @@
 add_library(coord_store STATIC
   store/checkpoints.c store/control.c store/credentials.c store/faults.c store/files.c store/jobs.c
   store/members.c store/programs.c store/quotas.c store/results.c store/rounds.c store/rows.c store/shares.c store/store.c
-  store/tasks.c)
+  store/harvest.c store/passes.c store/supply.c store/tasks.c)
 target_link_libraries(coord_store PUBLIC base_sql wire)
 
 add_executable(fallow-coordinator
@@ -10,6 +10,7 @@ add_executable(fallow-coordinator
   peers/match.c peers/peer.c peers/query.c peers/reopening.c peers/request.c peers/rounds.c peers/submission.c peers/transfer.c
   queue/bars.c queue/blame.c queue/cargo.c queue/checkpoint.c queue/control.c queue/cost.c queue/halt.c
   queue/job.c queue/planning.c queue/program.c queue/prospect.c queue/quota.c queue/recovery.c queue/result.c
-  queue/share.c queue/task.c)
+  queue/share.c queue/task.c peers/week.c)
+add_subdirectory(web)
 target_link_libraries(fallow-coordinator PRIVATE coord_store sched_core PkgConfig::JANSSON)
 install(TARGETS fallow-coordinator)

@@ -14,6 +14,7 @@
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/web/web.h"
 #include "wire/net/socket.h"
 
 /* How long a job's results and files are kept after they have been delivered. */
@@ -33,6 +34,10 @@ static const char help[] =
     "                      (default: /var/lib/fallow/coordinator for root,\n"
     "                      ~/.local/state/fallow/coordinator for others)\n"
     "  --listen HOST:PORT  the one port that agents and users dial (default: port 7411 everywhere)\n"
+    "  --web HOST:PORT     the dashboard and its metrics, or \"off\" (default: port 7412 of 127.0.0.1,\n"
+    "                      or with a certificate, everywhere)\n"
+    "  --web-cert FILE     its certificate chain in PEM, without which it listens only on loopback\n"
+    "  --web-key FILE      that certificate's key (default: in the same file)\n"
     "  --version\n"
     "\n"
     "Example:\n"
@@ -43,14 +48,19 @@ static const char help[] =
 struct options {
     const char *state, *listen;
     bool embedded;
+    struct coord_web_options web;
 };
 
 static struct options parse_options(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"state", required_argument, NULL, 's'}, {"listen", required_argument, NULL, 'l'},
-        {"embedded", no_argument, NULL, 'e'},    {"version", no_argument, NULL, 'v'},
-        {"help", no_argument, NULL, 'h'},        {0},
+        {"state", required_argument, NULL, 's'},
+        {"listen", required_argument, NULL, 'l'},
+        {"embedded", no_argument, NULL, 'e'},
+        {"version", no_argument, NULL, 'v'},
+        {"help", no_argument, NULL, 'h'},
+        COORD_WEB_OPTIONS,
+        {0},
     };
     struct options options = {.listen = ""};
 
@@ -64,7 +74,7 @@ static struct options parse_options(int argc, char **argv)
         } else if (option == 'h' || option == 'v') {
             fputs(option == 'h' ? help : "fallow-coordinator " FALLOW_VERSION "\n", stdout);
             exit(BASE_EXIT_DONE);
-        } else {
+        } else if (!coord_web_take_option(&options.web, option, optarg)) {
             base_die_of_option(option, argv, "fallow-coordinator");
         }
     }
@@ -188,6 +198,7 @@ int main(int argc, char **argv)
     if (!pool.embedded) {
         base_raise_file_limit();
         listen_on_network(&pool, state, options.listen);
+        coord_web_start(&pool, &options.web);
     }
 
     int local_fd = wire_listen(socket_path, &why);

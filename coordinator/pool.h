@@ -22,7 +22,8 @@ struct coord_pool {
     struct wire_loop *loop;
     bool embedded;
     SSL_CTX *tls;
-    msg_Ticket ticket; /* the address and pin that tokens carry */
+    msg_Ticket ticket;     /* the address and pin that tokens carry */
+    struct coord_web *web; /* NULL if there is no dashboard */
 
     struct coord_store store;
     struct wire_lane *store_lane, *hash_lane, *disk_lane;

@@ -8,6 +8,7 @@ add_executable(fallow
   commands/agents.c commands/control.c commands/estimate.c commands/forecast.c commands/jobs.c commands/load.c
   commands/login.c commands/logout.c commands/logs.c commands/owner.c commands/parallel.c commands/plan.c
   commands/plugin.c commands/results.c commands/retry.c commands/run.c commands/run_options.c commands/share.c commands/sim.c
+  commands/dashboard.c
   draw/gantt_svg.c draw/gantt_text.c draw/svg.c
   estimate/log.c estimate/replay.c estimate/scatter.c
   forecast/moment.c forecast/picture.c forecast/score.c forecast/trace.c

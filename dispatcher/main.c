@@ -9,11 +9,11 @@
 #include "dispatcher/commands/commands.h"
 
 static const struct disp_command *const commands[] = {
-    &disp_run,     &disp_wait,           &disp_jobs,   &disp_status, &disp_why,      &disp_plan,
-    &disp_results, &disp_logs,           &disp_retry,  &disp_hold,   &disp_release,  &disp_remove,
-    &disp_cancel,  &disp_share,          &disp_agents, &disp_login,  &disp_logout,   &disp_here,
-    &disp_pause,   &disp_resume,         &disp_limit,  &disp_load,   &disp_forecast, &disp_estimate,
-    &disp_sim,     &disp_plugin_command,
+    &disp_run,     &disp_wait,           &disp_jobs,      &disp_status, &disp_why,      &disp_plan,
+    &disp_results, &disp_logs,           &disp_retry,     &disp_hold,   &disp_release,  &disp_remove,
+    &disp_cancel,  &disp_share,          &disp_agents,    &disp_login,  &disp_logout,   &disp_here,
+    &disp_pause,   &disp_resume,         &disp_limit,     &disp_load,   &disp_forecast, &disp_estimate,
+    &disp_sim,     &disp_plugin_command, &disp_dashboard,
 };
 
 void disp_command_other_option(const struct disp_command *command, int option, char **argv)

@@ -1,5 +1,6 @@
 #include "coordinator/peers/agent.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/peers/match.h"
@@ -281,6 +282,7 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
     for (size_t i = 0; i < SC_DAY_SLOTS; i++)
         agent->free_day += sc_free_of(forecast->steps.data[3 * i]) *
                            sc_free_of(forecast->steps.data[3 * i + 1]) / SC_DAY_SLOTS;
+    coord_week_take(&agent->week, forecast, base_unix_s());
     coord_plan_forecast(agent, forecast);
     if (forecast->facts.index == agent->facts.index && forecast->facts.disk_bytes == agent->facts.disk_bytes)
         return 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "coordinator/peers/peer.h"
+#include "coordinator/peers/week.h"
 
 struct coord_job;
 
@@ -27,10 +28,11 @@ struct coord_agent {
     struct coord_peer *peer; /* NULL while it is away */
     msg_Facts facts;         /* without its folders, which peers/match.c keeps */
     msg_Outlook outlook;
-    float free_day;      /* the share of its cores that it expects to lend over the next 24 hours */
-    GHashTable *cargo;   /* keys of large files that it has been sent for */
-    GQueue tasks;        /* that it holds */
-    GHashTable *briefed; /* ids of the jobs that it has been told of on this connection */
+    float free_day; /* the share of its cores that it expects to lend over the next 24 hours */
+    struct coord_week week;
+    GHashTable *cargo;                       /* keys of large files that it has been sent for */
+    GQueue tasks;                            /* that it holds */
+    GHashTable *briefed;                     /* ids of the jobs that it has been told of on this connection */
     GString *new_tasks, *releases, *recalls; /* lists to send when the events in hand have been handled */
     struct wire_timer flush, lease, memory;
     enum coord_parting parting;

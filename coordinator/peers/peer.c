@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/web/web.h"
 #include "wire/format/ticket.h"
 #include "wire/net/socket.h"
 
@@ -204,6 +205,8 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_quote_answer(peer, message);
     case msg_Message_access_change_tag:
         return coord_access_change(peer, message);
+    case msg_Message_web_pass_tag:
+        return coord_web_grant(peer, message);
     case msg_Message_invite_tag:
         return peer->local ? coord_request(peer, message, store_invitation, send_ticket) : -EBADMSG;
     default:

@@ -148,3 +148,7 @@ void coord_delivery_wake(struct coord_pool *pool, uint64_t job);
 void coord_delivery_report_progress(void *pool);
 
 int coord_query_answer(struct coord_peer *peer, const msg_Message *message);
+
+/* Adds to a stored offer how its agent is now, as `who` may know it. Returns its free cores, for a sum. */
+uint32_t coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
+                                    msg_AgentOffer *offer);

@@ -9,6 +9,22 @@ static void list_agents(struct coord_request *request, struct coord_store *store
     coord_store_list_agents(store, &request->who, request->out);
 }
 
+uint32_t coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
+                                    msg_AgentOffer *offer)
+{
+    const struct coord_agent *agent = coord_agent_find(pool, offer->id);
+
+    if (!agent || !agent->peer)
+        return 0;
+    offer->online = true;
+    offer->quarantined = agent->health.is_quarantined;
+    offer->running = sc_planner_running_on(pool->planner, agent->slot);
+    offer->has_outlook = who->role == msg_ROLE_ADMIN || offer->personal;
+    offer->outlook = agent->outlook;
+    offer->free_day = offer->has_outlook ? agent->free_day : 0;
+    return agent->outlook.free_cores;
+}
+
 static void send_offer(struct coord_request *request)
 {
     g_autoptr(GString) agents = g_string_new(NULL);
@@ -16,16 +32,7 @@ static void send_offer(struct coord_request *request)
     uint32_t free_cores = 0;
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
-        const struct coord_agent *agent = coord_agent_find(request->pool, offer.id);
-        if (agent && agent->peer) {
-            offer.online = true;
-            offer.quarantined = agent->health.is_quarantined;
-            offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
-            offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
-            offer.outlook = agent->outlook;
-            offer.free_day = offer.has_outlook ? agent->free_day : 0;
-            free_cores += agent->outlook.free_cores;
-        }
+        free_cores += coord_query_complete_offer(request->pool, &request->who, &offer);
         WIRE_LIST_ADD(agents, AgentOffer, &offer);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores));

@@ -83,12 +83,12 @@ msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *stat
     return plan_of(running_job(pool, status), status, NULL);
 }
 
-static void send_chart(struct coord_peer *peer, struct coord_job *job, const msg_JobStatus *status)
+static msg_Plan chart_of(const struct coord_peer *peer, struct coord_job *job, const msg_JobStatus *status,
+                         GString *list)
 {
     g_autofree struct sc_bar *bars = g_new(struct sc_bar, MAX_BARS);
-    g_autoptr(GString) list = g_string_new(NULL);
     struct sc_chart chart = {bars, .max_count = MAX_BARS};
-    msg_Message message = {.which_body = msg_Message_plan_tag, .plan = plan_of(job, status, &chart)};
+    msg_Plan plan = plan_of(job, status, &chart);
 
     for (const struct sc_bar *bar = bars; bar < bars + chart.count; bar++) {
         const struct coord_task *task = coord_slot_item(&peer->pool->task_slots, bar->task);
@@ -98,8 +98,20 @@ static void send_chart(struct coord_peer *peer, struct coord_job *job, const msg
         coord_alias_agent(peer, status->id, &agent->who, told.agent);
         WIRE_LIST_ADD(list, Bar, &told);
     }
-    message.plan.bars = bytes_of(list);
-    coord_peer_send(peer, &message);
+    plan.bars = bytes_of(list);
+    return plan;
+}
+
+msg_Plan coord_job_chart(const struct coord_peer *peer, const msg_JobStatus *status, GString *storage)
+{
+    return chart_of(peer, running_job(peer->pool, status), status, storage);
+}
+
+static void send_chart(struct coord_peer *peer, struct coord_job *job, const msg_JobStatus *status)
+{
+    g_autoptr(GString) storage = g_string_new(NULL);
+
+    coord_peer_send(peer, &(msg_Message){msg_Message_plan_tag, .plan = chart_of(peer, job, status, storage)});
 }
 
 void coord_job_send_chart(struct coord_peer *peer, const msg_JobStatus *status)

@@ -183,7 +183,8 @@ msg_Plan coord_job_standing(const struct coord_pool *pool, const msg_JobStatus *
 /* The same, with when it should end. */
 msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status);
 
-/* Sends the peer the same, with its bars. */
+/* The same, with its bars as the peer may know them, which point into `storage`. The second sends that. */
+msg_Plan coord_job_chart(const struct coord_peer *peer, const msg_JobStatus *status, GString *storage);
 void coord_job_send_chart(struct coord_peer *peer, const msg_JobStatus *status);
 int coord_quote_answer(struct coord_peer *peer, const msg_Message *message);
 

@@ -1,11 +1,14 @@
 /* From an agent's result to a committed one. Results are gathered and committed together; only then is the
  * agent told that it may forget them. */
+#include <math.h>
+
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/store/harvest.h"
 #include "wire/files/hash.h"
 
 /* A result waits this long for others to share its disk sync. A job's last result does not wait. */
@@ -14,10 +17,12 @@
 #define FULL_DISK_PAUSE_MS 2000
 #define FULL_DISK_QUIET_NS (600 * NS_PER_S)
 #define SHOWN_PAYLOAD_BYTES KIB
+#define LONGEST_RUN_S (366 * 86400.0F)
 
 struct receipt {
     msg_Attempt attempt;
     uint32_t agent_id;
+    float core_s;
 };
 
 struct commit {
@@ -41,8 +46,19 @@ struct postponement {
 
 /* ---- Committing */
 
+static void store_harvest(const struct commit *commit, struct coord_store *store)
+{
+    struct coord_harvest harvest = {.tasks = commit->receipts->len};
+
+    for (guint i = 0; i < commit->receipts->len; i++)
+        harvest.core_s += g_array_index(commit->receipts, struct receipt, i).core_s;
+    coord_store_add_harvest(store, commit->request.job, base_unix_s(), harvest);
+}
+
 static void store_results(struct coord_request *request, struct coord_store *store)
 {
+    if (!request->pool->embedded)
+        store_harvest((struct commit *)request, store);
     coord_store_add_results(store, request->job, bytes_of(request->in));
     coord_store_set_delivered(store, request->job, ((struct commit *)request)->cursor, false);
     coord_store_get_status(store, request->job, COORD_COUNTS, NULL, &request->status);
@@ -111,7 +127,9 @@ static void add_values(const struct coord_task *task, msg_Result *result)
 static void gather(struct coord_task *task, const struct coord_member *agent, msg_Result result)
 {
     struct coord_job *job = task->job;
-    struct receipt receipt = {result.attempt, agent ? agent->id : 0};
+    float run_s = fminf(fmaxf(result.run_s, 0), LONGEST_RUN_S); /* an agent's word, which may be no number */
+    struct receipt receipt = {result.attempt, agent ? agent->id : 0,
+                              run_s * (float)wire_task_cores(&job->spec, &task->task.traits)};
     bool failed = wire_result_failed(&result);
 
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);

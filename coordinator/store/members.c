@@ -44,7 +44,7 @@ void coord_store_invite(struct coord_store *store, const msg_Invite *invite, str
             SQL_REAL(base_unix_s() + INVITATION_LIFE_S));
 }
 
-static bool read_member(sqlite3_stmt *row, struct coord_member *out_member)
+bool coord_store_read_member(sqlite3_stmt *row, struct coord_member *out_member)
 {
     if (!base_sql_row(row))
         return false;
@@ -61,7 +61,7 @@ static bool find_member(struct coord_store *store, struct digest credential, str
 {
     AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
         store->sql, "SELECT id, user, role, name FROM member WHERE hash = ?", SQL_DIGEST(credential));
-    return read_member(row, out_member);
+    return coord_store_read_member(row, out_member);
 }
 
 static bool name_is_taken(struct coord_store *store, msg_Role role, const char *name)
@@ -101,7 +101,7 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
         SQL_DIGEST(invitation));
     const char *problem = NULL;
 
-    if (!read_member(row, out_member) || out_member->role != hello->role)
+    if (!coord_store_read_member(row, out_member) || out_member->role != hello->role)
         problem = "is not one of this pool's";
     else if (base_sql_uint(row, 6))
         problem = "has been revoked";
@@ -190,7 +190,7 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
         SQL_INT(msg_ROLE_AGENT));
     msg_Facts facts;
 
-    for (struct coord_member member; read_member(row, &member);)
+    for (struct coord_member member; coord_store_read_member(row, &member);)
         if (WIRE_DECODE(base_sql_bytes(row, 4), Facts, &facts))
             visit(context, &member, &facts);
 }
@@ -203,7 +203,7 @@ void coord_store_list_agents(struct coord_store *store, const struct coord_membe
         "AND NOT revoked ORDER BY name",
         SQL_INT(msg_ROLE_AGENT), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
 
-    for (struct coord_member member; read_member(row, &member);) {
+    for (struct coord_member member; coord_store_read_member(row, &member);) {
         msg_AgentOffer agent = {.id = member.id, .personal = member.user != 0};
         memcpy(agent.name, member.name, sizeof agent.name);
         agent.has_facts = WIRE_DECODE(base_sql_bytes(row, 4), Facts, &agent.facts);

@@ -6,6 +6,7 @@
 #define DELIVERY_BYTES MIB
 #define DELIVERY_STORED_BYTES (64 * MIB)
 #define MAX_SHOWN_FAILURES 20
+#define LAST_RESULTS_BYTES (8 * MIB)
 
 /* Where the results since the job was last reopened start. */
 static uint64_t first_place_of(struct coord_store *store, uint64_t job)
@@ -99,6 +100,22 @@ void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *
 
     for (msg_Result result; base_sql_row(row) && WIRE_DECODE(base_sql_bytes(row, 0), Result, &result);) {
         result.output.size = 0;
+        WIRE_LIST_ADD(out_list, Result, &result);
+    }
+}
+
+void coord_store_get_last_results(struct coord_store *store, uint64_t job, uint32_t max_count,
+                                  GString *out_list)
+{
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql, "SELECT result FROM result WHERE job = ? ORDER BY place DESC LIMIT ?",
+                  SQL_INT(job), SQL_INT(max_count));
+    size_t read_bytes = 0;
+
+    for (msg_Result result; read_bytes < LAST_RESULTS_BYTES && base_sql_row(row) &&
+                            WIRE_DECODE(base_sql_bytes(row, 0), Result, &result);) {
+        read_bytes += base_sql_bytes(row, 0).size;
+        result.output.size = result.detail.size = result.payload.size = 0;
         WIRE_LIST_ADD(out_list, Result, &result);
     }
 }

@@ -68,6 +68,15 @@ static const char *const migrations[] = {
     "ALTER TABLE job ADD last_own_file INTEGER;"
     /* coord_store_add_results() charges a whole batch at once. */
     "DROP TRIGGER result_insert",
+
+    /* `day` and `hour` count from 1970; day 0 is all days together. pass.kind holds a PassKind. */
+    "CREATE TABLE pass (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, member INTEGER NOT NULL,"
+    "  kind INTEGER NOT NULL, expires_unix_s REAL);"
+    "CREATE INDEX pass_by_member ON pass (member, kind);"
+    "CREATE TABLE harvest (user INTEGER NOT NULL, day INTEGER NOT NULL, core_s REAL NOT NULL,"
+    "  tasks INTEGER NOT NULL, PRIMARY KEY (user, day)) WITHOUT ROWID;"
+    "CREATE TABLE supply (hour INTEGER PRIMARY KEY, free_cores_sum REAL NOT NULL DEFAULT 0,"
+    "  samples INTEGER NOT NULL DEFAULT 0, hour_ahead_cores REAL, day_ahead_cores REAL)",
     NULL,
 };
 

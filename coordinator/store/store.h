@@ -53,6 +53,9 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
 void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
                              struct coord_member *out_member);
 
+/* Steps a query whose first columns are a member's id, user, role and name. False after the last row. */
+bool coord_store_read_member(sqlite3_stmt *row, struct coord_member *out_member);
+
 void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_Facts *facts);
 
 /* Visits each agent that has ever told its facts. */
@@ -209,6 +212,10 @@ uint64_t coord_store_next_place(struct coord_store *store, uint64_t job);
 /* Appends the results that are next in the job's order, and advances *cursor. */
 void coord_store_get_results(struct coord_store *store, uint64_t job, uint64_t *cursor, GString *out_list);
 void coord_store_get_failures(struct coord_store *store, uint64_t job, GString *out_list);
+
+/* Appends up to `max_count` of the last results in the job's order, without their output and values. */
+void coord_store_get_last_results(struct coord_store *store, uint64_t job, uint32_t max_count,
+                                  GString *out_list);
 void coord_store_set_delivered(struct coord_store *store, uint64_t job, uint64_t cursor, bool all);
 
 /* ---- checkpoints.c */

@@ -9,7 +9,7 @@ struct disp_command {
     int (*run)(const struct disp_command *command, int argc, char **argv);
 };
 
-extern const struct disp_command disp_forecast, disp_logout, disp_plugin_command;
+extern const struct disp_command disp_dashboard, disp_forecast, disp_logout, disp_plugin_command;
 extern const struct disp_command disp_results, disp_logs, disp_retry, disp_hold, disp_release, disp_remove;
 extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
     disp_load, disp_login, disp_here, disp_pause, disp_resume, disp_limit;

@@ -1,5 +1,6 @@
 #include "wire/net/socket.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
@@ -41,12 +42,22 @@ char *wire_address_join(const char *host, uint16_t port)
     return strchr(host, ':') ? g_strdup_printf("[%s]:%u", host, port) : g_strdup_printf("%s:%u", host, port);
 }
 
+bool wire_host_is_loopback(const char *host)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+
+    return g_ascii_strcasecmp(host, "localhost") == 0 ||
+           (inet_pton(AF_INET, host, &v4) == 1 && ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) ||
+           (inet_pton(AF_INET6, host, &v6) == 1 && IN6_IS_ADDR_LOOPBACK(&v6));
+}
+
 static void set_option(int fd, int level, int name, int value)
 {
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-static int start_listening(int fd, const struct sockaddr *address, socklen_t size)
+static int listen_within(int fd, const struct sockaddr *address, socklen_t size, int max_tries)
 {
     if (address->sa_family == AF_UNIX)
         unlink(((const struct sockaddr_un *)address)->sun_path);
@@ -54,11 +65,21 @@ static int start_listening(int fd, const struct sockaddr *address, socklen_t siz
     set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     /* The kernel takes a ring apart after its process has gone, and until then the ring keeps the port. */
     for (int try = 0; bind(fd, address, size) < 0; try++) {
-        if (errno != EADDRINUSE || try == BIND_TRIES)
+        if (errno != EADDRINUSE || try == max_tries)
             return -errno;
         g_usleep(BIND_PAUSE_US);
     }
     return listen(fd, SOMAXCONN) < 0 ? -errno : 0;
+}
+
+static int start_listening(int fd, const struct sockaddr *address, socklen_t size)
+{
+    return listen_within(fd, address, size, BIND_TRIES);
+}
+
+static int start_listening_now(int fd, const struct sockaddr *address, socklen_t size)
+{
+    return listen_within(fd, address, size, 0);
 }
 
 static int start_connection(int fd, const struct sockaddr *address, socklen_t size)
@@ -131,6 +152,11 @@ static int open_address(const char *address, socket_action *action, char **out_w
 int wire_listen(const char *address, char **out_why)
 {
     return open_address(address, start_listening, out_why);
+}
+
+int wire_listen_now(const char *address, char **out_why)
+{
+    return open_address(address, start_listening_now, out_why);
 }
 
 int wire_connect(const char *address, char **out_why)

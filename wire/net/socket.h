@@ -10,10 +10,16 @@
 int wire_address_split(const char *address, char **out_host, uint16_t *out_port);
 char *wire_address_join(const char *host, uint16_t port);
 
+/* Whether the host is "localhost" or a loopback address in numbers. No name is looked up. */
+bool wire_host_is_loopback(const char *host);
+
 /* Return a descriptor, or a negative errno with a phrase in *out_why. Both block on name look-ups.
  * Listening on a Unix socket replaces one that is there: hold its folder's lock. */
 int wire_listen(const char *address, char **out_why);
 int wire_connect(const char *address, char **out_why);
+
+/* wire_listen(), with no wait for a busy port that a process which has just ended may still hold. */
+int wire_listen_now(const char *address, char **out_why);
 
 /* wire_connect() on a lane. `why` is NULL on success. */
 typedef void wire_dialled(void *context, int fd, const char *why);

@@ -1,0 +1,23 @@
+#include "coordinator/web/httpd.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+#include "base/log.h"
+
+#define LIBRARY "libmicrohttpd.so.12"
+
+int coord_httpd_load(struct coord_httpd *out_httpd, char **out_why)
+{
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+
+    if (!library)
+        return base_fail(out_why, -ENOENT, "%s; install the package libmicrohttpd12", dlerror());
+
+#define FIND(name)                                  \
+    out_httpd->name = dlsym(library, "MHD_" #name); \
+    if (!out_httpd->name)                           \
+        return base_fail(out_why, -ENOSYS, LIBRARY " lacks MHD_" #name);
+    COORD_HTTPD_FUNCTIONS(FIND)
+    return 0;
+}

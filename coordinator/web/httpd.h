@@ -1,0 +1,20 @@
+/* libmicrohttpd, loaded on first use. With GnuTLS it brings a dozen libraries, which every start of an
+ * embedded pool and every `invite` would otherwise pay for. */
+#pragma once
+
+#include <microhttpd.h>
+
+#define COORD_HTTPD_FUNCTIONS(X)                                                                            \
+    X(add_response_header)                                                                                  \
+    X(create_response_from_buffer)                                                                          \
+    X(destroy_response) X(get_connection_info) X(get_daemon_info) X(get_timeout) X(lookup_connection_value) \
+        X(queue_response) X(resume_connection) X(run) X(start_daemon) X(suspend_connection)
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
+#define COORD_HTTPD_MEMBER(name) __typeof__(MHD_##name) *name;
+
+struct coord_httpd {
+    COORD_HTTPD_FUNCTIONS(COORD_HTTPD_MEMBER)
+};
+
+int coord_httpd_load(struct coord_httpd *out_httpd, char **out_why);
