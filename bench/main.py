@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import crowd
 import faults
 import forecast
 import jobs
@@ -16,8 +17,8 @@ import software
 
 
 def main(names: list[str]) -> int:
-    known = {benchmark.__name__: benchmark for module in (jobs, plugins, software, owner, forecast, planning, faults)
-             for benchmark in module.BENCHMARKS}
+    modules = (jobs, plugins, software, owner, forecast, planning, faults, crowd)
+    known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
         return 2

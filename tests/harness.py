@@ -119,13 +119,14 @@ class User:
 
 
 class Pool:
-    def __init__(self, programs: Path, folder: Path, host: str = "127.0.0.1", prefix: Sequence[Word] = ()) -> None:
+    def __init__(self, programs: Path, folder: Path, host: str = "127.0.0.1", prefix: Sequence[Word] = (),
+                 options: Sequence[Word] = ()) -> None:
         self.programs = programs
         self.folder = folder
         self.host = host
         self.agents: list[Daemon] = []
         folder.mkdir(parents=True, exist_ok=True)
-        command: list[Word] = [*prefix, programs / "fallow-coordinator", "--listen", f"{host}:0"]
+        command: list[Word] = [*prefix, programs / "fallow-coordinator", *options, "--listen", f"{host}:0"]
         self.coordinator = Daemon(command, folder / "coordinator")
         self.port = int(wait_for(lambda: re.search(r"listening on \S+:(\d+)", self.coordinator.log))[1])
         # A restart must find the same port.
