@@ -95,7 +95,7 @@ def test_a_pool_of_500_fills_every_page_and_fits_a_phone(pool, chromium):
         assert chromium.count(".field i") == 500 and chromium.count(".chart .area") == 1
         assert "desk-500" in chromium.show("machines")
         assert f"Job {job} is running" in chromium.show(f"jobs/{job}")
-        assert chromium.count(".gantt .running") > 900
+        assert chromium.count(".gantt .running") > 50
 
         chromium.set_width(PHONE_WIDTH)
         for page in (*PAGES, f"jobs/{job}"):

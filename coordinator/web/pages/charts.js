@@ -5,7 +5,7 @@ import { HOUR, moment, number, weekday, weekdayAndDate } from "./format.js";
 const HEIGHT = 220;
 const TOP = 10;
 const BOTTOM = HEIGHT - 24;
-const LEFT = 48;
+const LEFT = 52;
 const CARD_FRAME = 34;
 const LEAST_LABEL_WIDTH = 56;
 

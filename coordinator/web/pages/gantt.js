@@ -6,9 +6,25 @@ import { duration } from "./format.js";
 const TOP = 22;
 const PLOT_HEIGHT = 520; // which lanes shrink to fit
 const LANE_MAX_HEIGHT = 22;
+const MAX_LANES = 80;
 const LINE_HEIGHT = 15;
 const LETTER_WIDTH = 7;
 const TICK_WIDTH = 52;
+
+// Of more lanes than can be told apart, an even sample, and first those that have a failure.
+export function thinned(chart) {
+  const { lanes, bars } = chart;
+  if (lanes.length <= MAX_LANES) return chart;
+
+  const failing = bars.filter((bar) => bar[4] === "failed").map(([lane]) => lane);
+  const kept = new Set([...new Set(failing)].slice(0, MAX_LANES / 2));
+  const spread = MAX_LANES - kept.size;
+  for (let step = 0; step < spread; step++) kept.add(Math.floor((step * lanes.length) / spread));
+
+  const places = new Map([...kept].sort((a, b) => a - b).map((lane, place) => [lane, place]));
+  return { ...chart, lanes: [...places.keys()].map((lane) => lanes[lane]),
+    bars: bars.filter(([lane]) => places.has(lane)).map(([lane, ...rest]) => [places.get(lane), ...rest]) };
+}
 
 export function ganttChart({ span, now, lanes, bars, ticks }) {
   const width = cardWidth();
@@ -33,10 +49,8 @@ export function ganttChart({ span, now, lanes, bars, ticks }) {
   }
   for (const [lane, task, start, end, kind] of bars) {
     const length = x(end) - x(start);
-    // Among thousands of lanes, a failure must still be seen.
-    const height = Math.max(laneHeight > 4 ? 0.8 * laneHeight : laneHeight, kind === "failed" ? 2 : 0);
-    chart.append(svg("rect", { class: `bar ${kind}`, x: x(start), y: TOP + lane * laneHeight, height,
-      width: length > 3 ? length - 1 : Math.max(length, 1) },
+    chart.append(svg("rect", { class: `bar ${kind}`, x: x(start), y: TOP + lane * laneHeight,
+      height: 0.8 * laneHeight, width: length > 3 ? length - 1 : Math.max(length, 1) },
     svg("title", {}, `task ${task} on ${lanes[lane]}: ${kind}, ${duration(end - start)}`)));
   }
   if (now < span) {

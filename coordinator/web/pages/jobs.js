@@ -1,7 +1,7 @@
 // The list of jobs, and one job's page.
 import { badge, card, empty, html, meter, table, tiles } from "./dom.js";
 import { count, duration, moment, number } from "./format.js";
-import { ganttChart } from "./gantt.js";
+import { ganttChart, thinned } from "./gantt.js";
 
 function progress(job) {
   const all = job.tasks || 1;
@@ -39,14 +39,17 @@ function finishTile(job) {
 }
 
 function chartCard(job) {
-  const { bars } = job.chart;
+  const chart = thinned(job.chart);
+  const { lanes, bars } = chart;
   const drawn = new Set(bars.map((bar) => bar[1])).size;
   const isGuess = job.finished === null && job.seconds_left === null;
 
   if (!bars.length) return card("Tasks over time", null, empty("No task has run or is planned."));
-  return card("Tasks over time",
-    `A row for each core.${drawn < job.tasks ? ` It has ${number(drawn)} of the ${count(job.tasks, "task")}.` : ""}` +
-    (isGuess ? " The bars' lengths are guesses." : ""), ...ganttChart(job.chart));
+  return card("Tasks over time", [
+    chart === job.chart ? "A row for each core." : `A row for each of ${lanes.length} cores, as a sample.`,
+    drawn < job.tasks && `It has ${number(drawn)} of the ${count(job.tasks, "task")}.`,
+    isGuess && "The bars' lengths are guesses.",
+  ].filter(Boolean).join(" "), ganttChart(chart));
 }
 
 function failuresCard({ id, failed, failures }) {

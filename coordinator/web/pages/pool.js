@@ -18,7 +18,8 @@ function weekCard({ start, machines, withheld, free_cores: values }, hasShared) 
 }
 
 function lookOf(machine) {
-  return machine.state === "online" && machine.running ? "running" : machine.state;
+  if (machine.state !== "online" || !("running" in machine)) return machine.state;
+  return machine.running ? "running" : "idle";
 }
 
 function machinesCard(machines) {
