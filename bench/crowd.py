@@ -12,6 +12,7 @@ from web import Visitor, crowd_of, logged_in
 AGENTS = 1000
 TASKS = 1000000
 TASK_S = 10
+WARM_TASKS = 10000
 RUNS = 50
 TARGET_MS = 100
 
@@ -29,7 +30,7 @@ def requests_ms(visitor: Visitor, *paths: str, **headers: str) -> float:
 
 
 def contenders_of(admin: User, job: str) -> dict[str, Callable[[], float]]:
-    commands = [["agents"], ["agents", "--json"], ["status", job], ["plan", job]]
+    commands = [["agents"], ["agents", "--json"], ["status", job], ["plan", job], ["jobs"]]
     if admin.call("top", "--help", status=None).returncode == 0:
         commands.append(["top", "--once"])
     pages = {"the pool": ["pool", "machines", "jobs"], "machines": ["machines"], "jobs": ["jobs"],
@@ -46,21 +47,31 @@ def contenders_of(admin: User, job: str) -> dict[str, Callable[[], float]]:
     return contenders
 
 
-def crowd(folder: Path) -> None:
-    heading(f"An admin's questions, with {AGENTS:,} stand-in agents at work on {TASKS:,} tasks of {TASK_S} s")
+def measure(folder: Path, n_jobs: int) -> float:
+    """Returns the slowest question's 95th percentile."""
+    heading(f"An admin's questions, with {AGENTS:,} stand-in agents at work on {n_jobs:,} x {TASKS // n_jobs:,} tasks")
+    lines = b"".join(b"%d\n" % task for task in range(TASKS // n_jobs))
     with Pool(PROGRAMS, folder, options=["--web", "127.0.0.1:0"]) as pool, crowd_of(BUILD, pool, AGENTS, TASK_S):
         admin = pool.add_user("bench", "admin")
-        job = admin.detach("--any-version", "true", stdin=b"".join(b"%d\n" % task for task in range(TASKS)))
-        before = wait_for(lambda: (status := admin.json("status", job))["done"] > 10000 and status)
-        start = time.perf_counter()
-        times = interleave(RUNS, contenders_of(admin, job))
-        after = admin.json("status", job)
-        rate = (after["done"] - before["done"]) / (time.perf_counter() - start)
-    row("meanwhile", f"{after['running']:,} tasks running, and {rate:,.0f} ending a second")
+        jobs = [admin.detach("--any-version", "true", stdin=lines) for _ in range(n_jobs)]
+
+        def total(key: str) -> int:
+            return sum(job[key] for job in admin.json("jobs"))
+
+        wait_for(lambda: total("done") > WARM_TASKS)
+        before, start = total("done"), time.perf_counter()
+        times = interleave(RUNS, contenders_of(admin, jobs[0]))
+        rate = (total("done") - before) / (time.perf_counter() - start)
+        row("meanwhile", f"{total('running'):,} tasks running, and {rate:,.0f} ending a second")
     for name, samples in times.items():
         row(name, samples.spell("ms", 1))
-    target("the slowest, at its 95th percentile", max(each.percentile(95) for each in times.values()), " ms",
-           most=TARGET_MS)
+    return max(samples.percentile(95) for samples in times.values())
+
+
+def crowd(folder: Path) -> None:
+    for n_jobs in (1, 1000):
+        slowest_ms = measure(folder / str(n_jobs), n_jobs)
+        target("the slowest, at its 95th percentile", slowest_ms, " ms", most=TARGET_MS)
 
 
 BENCHMARKS = [crowd]

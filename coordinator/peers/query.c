@@ -46,10 +46,11 @@ static void list_jobs(struct coord_request *request, struct coord_store *store)
 static void send_jobs(struct coord_request *request)
 {
     g_autoptr(GString) jobs = g_string_new(NULL);
+    g_autofree uint32_t *running = coord_job_count_running(request->pool);
     struct bytes stored = bytes_of(request->out);
 
     for (msg_JobStatus status; WIRE_LIST_NEXT(&stored, JobStatus, &status);) {
-        status = coord_job_standing(request->pool, &status).status;
+        coord_job_complete_status(request->pool, running, &status);
         WIRE_LIST_ADD(jobs, JobStatus, &status);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));

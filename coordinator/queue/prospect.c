@@ -31,6 +31,30 @@ static bool has_submitter(const struct coord_job *job)
     return false;
 }
 
+static void complete_status(const struct coord_job *job, uint32_t running, msg_JobStatus *status)
+{
+    status->running = running;
+    if (!running && !job->n_ending)
+        status->state = msg_JOB_WAITING;
+    status->lacks_dispatcher = job->spec.kind == msg_TASK_OPAQUE && status->open && !has_submitter(job);
+}
+
+uint32_t *coord_job_count_running(const struct coord_pool *pool)
+{
+    uint32_t *running = g_new(uint32_t, pool->job_slots.items->len);
+
+    sc_planner_count_running(pool->planner, pool->job_slots.items->len, running);
+    return running;
+}
+
+void coord_job_complete_status(const struct coord_pool *pool, const uint32_t *running, msg_JobStatus *status)
+{
+    const struct coord_job *job = running_job(pool, status);
+
+    if (job)
+        complete_status(job, running[job->slot], status);
+}
+
 static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *status)
 {
     msg_Plan plan = {.has_status = true, .status = *status};
@@ -38,10 +62,7 @@ static msg_Plan standing_of(const struct coord_job *job, const msg_JobStatus *st
         return plan;
 
     struct sc_standing standing = sc_planner_standing(job->pool->planner, job->slot);
-    plan.status.running = standing.running;
-    if (!standing.running && !job->n_ending)
-        plan.status.state = msg_JOB_WAITING;
-    plan.status.lacks_dispatcher = job->spec.kind == msg_TASK_OPAQUE && status->open && !has_submitter(job);
+    complete_status(job, standing.running, &plan.status);
     plan.agents = standing.agents;
     plan.cores = standing.free_cores;
     plan.wait = (msg_Wait)standing.wait;

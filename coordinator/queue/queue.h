@@ -177,6 +177,10 @@ void coord_plan_forecast(const struct coord_agent *agent, const msg_Forecast *fo
 
 /* ---- prospect.c */
 
+/* For listings: a new array of each job's running tasks, by slot; and a stored status completed from it. */
+uint32_t *coord_job_count_running(const struct coord_pool *pool);
+void coord_job_complete_status(const struct coord_pool *pool, const uint32_t *running, msg_JobStatus *status);
+
 /* A status, with how the planner says that the job stands. */
 msg_Plan coord_job_standing(const struct coord_pool *pool, const msg_JobStatus *status);
 

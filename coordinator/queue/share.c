@@ -68,13 +68,13 @@ static void read_shares(struct coord_request *request, struct coord_store *store
     coord_store_list_shares(store, &request->who, request->out);
 }
 
-static uint32_t count_running(const struct coord_pool *pool, uint32_t user)
+static uint32_t count_running(const struct coord_pool *pool, const uint32_t *running, uint32_t user)
 {
     uint32_t count = 0;
 
     for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
         const struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
-        count += job && job->user == user ? sc_planner_standing(pool->planner, slot).running : 0;
+        count += job && job->user == user ? running[slot] : 0;
     }
     return count;
 }
@@ -83,13 +83,14 @@ static void send_shares(struct coord_request *request)
 {
     struct coord_pool *pool = request->pool;
     g_autoptr(GString) shares = g_string_new(NULL);
+    g_autofree uint32_t *running = coord_job_count_running(pool);
     struct bytes stored = bytes_of(request->out);
 
     for (msg_Share share; WIRE_LIST_NEXT(&stored, Share, &share) && share.id < COORD_MAX_USERS;) {
         if (strcmp(share.user, request->message.query.user) == 0)
             tell_planner(pool, share.id, (struct sc_user){share.weight, -1});
         share.usage_cores = sc_planner_usage_cores(coord_planner(pool), share.id);
-        share.running = count_running(pool, share.id);
+        share.running = count_running(pool, running, share.id);
         WIRE_LIST_ADD(shares, Share, &share);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(share_list, bytes_of(shares)));

@@ -19,10 +19,11 @@ static void read_jobs(struct coord_visit *visit, struct coord_store *store)
 static void write_jobs(struct coord_visit *visit)
 {
     struct bytes stored = bytes_of(visit->request.out);
+    g_autofree uint32_t *running = coord_job_count_running(visit->request.pool);
     json_t *jobs = json_array();
 
     for (msg_JobStatus status; WIRE_LIST_NEXT(&stored, JobStatus, &status);) {
-        status = coord_job_standing(visit->request.pool, &status).status;
+        coord_job_complete_status(visit->request.pool, running, &status);
         json_array_append_new(jobs, view_json_job(&status));
     }
     coord_visit_reply_json(visit, json_pack("{so}", "jobs", jobs));

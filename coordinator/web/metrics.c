@@ -101,6 +101,7 @@ static void add_jobs(struct sheet *sheet, const struct coord_request *request)
 {
     const struct coord_pool *pool = request->pool;
     json_t *states = json_pack("{si si si si}", "staging", 0, "waiting", 0, "running", 0, "held", 0);
+    g_autofree uint32_t *running = coord_job_count_running(pool);
     double n_left = 0;
 
     for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
@@ -108,7 +109,8 @@ static void add_jobs(struct sheet *sheet, const struct coord_request *request)
         if (!job || !job->status.id ||
             (job->user != request->who.user && request->who.role != msg_ROLE_ADMIN))
             continue;
-        msg_JobStatus status = coord_job_standing(pool, &job->status).status;
+        msg_JobStatus status = job->status;
+        coord_job_complete_status(pool, running, &status);
         coord_tally(states, view_state_name(&status));
         n_left += (double)(status.tasks - MIN(status.done + status.failed, status.tasks));
     }

@@ -213,6 +213,10 @@ struct sc_standing {
 
 struct sc_standing sc_planner_standing(const struct sc_planner *planner, uint32_t job);
 
+/* Every job's `running` by its slot, in the time that one standing takes. `n_jobs` is past the last in use.
+ */
+void sc_planner_count_running(const struct sc_planner *planner, uint32_t n_jobs, uint32_t *out_running);
+
 /* When a job should end, counted from now, with an 80% range. All 0 if its costs are unknown, or no machine
  * suits it. */
 struct sc_prospect {

@@ -1,6 +1,16 @@
 /* How a job stands, and what it waits for. */
 #include "sched-core/plan/odds.h"
 
+static uint32_t copies_of(const struct job *job)
+{
+    return job->n_attempts - job->n_held;
+}
+
+static uint32_t without_copies(const struct job *job, uint32_t n_started)
+{
+    return n_started > copies_of(job) ? n_started - copies_of(job) : 0;
+}
+
 static void count_attempts(const struct sc_planner *planner, const struct job *job,
                            struct sc_standing *standing)
 {
@@ -11,8 +21,19 @@ static void count_attempts(const struct sc_planner *planner, const struct job *j
             standing->frozen += sc_job_of(planner, task) == job && agent->pace == 0;
         }
     }
-    standing->copies = job->n_attempts - job->n_held;
-    standing->running -= standing->copies < standing->running ? standing->copies : standing->running;
+    standing->copies = copies_of(job);
+    standing->running = without_copies(job, standing->running);
+}
+
+void sc_planner_count_running(const struct sc_planner *planner, uint32_t n_jobs, uint32_t *out_running)
+{
+    for (uint32_t job = 0; job < n_jobs; job++)
+        out_running[job] = 0;
+    for (const struct agent *agent = planner->agents; agent < planner->agents + planner->n_agents; agent++)
+        for (uint32_t id = agent->first; id != agent->first_queued; id = sc_attempt_at(planner, id)->after)
+            out_running[sc_job_of(planner, &planner->tasks[id / SC_MAX_ATTEMPTS]) - planner->jobs]++;
+    for (uint32_t job = 0; job < n_jobs; job++)
+        out_running[job] = out_running[job] ? without_copies(&planner->jobs[job], out_running[job]) : 0;
 }
 
 /* Who has the cores that the job could use. */
