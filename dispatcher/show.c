@@ -16,6 +16,16 @@ static const char *make_constant(char *text)
     return g_intern_string(owned);
 }
 
+void disp_rate_append(GString *text, double per_s)
+{
+    if (per_s >= 1)
+        g_string_append_printf(text, "%.*f/s", per_s < 100, per_s);
+    else if (per_s * 60 >= 1)
+        g_string_append_printf(text, "%.1f/min", per_s * 60);
+    else
+        g_string_append_printf(text, "%.1f/h", per_s * 3600);
+}
+
 const char *disp_restraint(const msg_JobStatus *status)
 {
     return make_constant(view_restraint_text(status));
@@ -91,8 +101,9 @@ void disp_json_print(json_t *value)
     json_decref(value);
 }
 
-void disp_table_print(const GString *table)
+char *disp_table_text(const GString *table)
 {
+    GString *text = g_string_new(NULL);
     g_auto(GStrv) lines = g_strsplit(table->str, "\n", -1);
     long widths[MAX_COLUMNS] = {0};
 
@@ -103,12 +114,20 @@ void disp_table_print(const GString *table)
                 long width = g_utf8_strlen(cells[column], -1);
                 widths[column] = MAX(widths[column], width);
                 if (printing && cells[column + 1])
-                    printf("%s%*s", cells[column], (int)(widths[column] - width + 2), "");
+                    g_string_append_printf(text, "%s%*s", cells[column], (int)(widths[column] - width + 2),
+                                           "");
                 else if (printing)
-                    puts(cells[column]);
+                    g_string_append_c(g_string_append(text, cells[column]), '\n');
             }
         }
     }
+    return g_string_free(text, FALSE);
+}
+
+void disp_table_print(const GString *table)
+{
+    g_autofree char *text = disp_table_text(table);
+    fputs(text, stdout);
 }
 
 static bool is_formula(const char *text)

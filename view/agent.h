@@ -3,5 +3,5 @@
 
 #include "wire/format/message.h"
 
-/* One word. It is "yielding" only if the offer has an outlook. */
+/* One word. It is "yielding" or "drained" only if the offer has an outlook. */
 const char *view_agent_state(const msg_AgentOffer *agent);

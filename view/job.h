@@ -4,7 +4,7 @@
 
 #include "wire/format/template.h"
 
-#define VIEW_NO_AGENT "no agent is connected"
+#define VIEW_NO_AGENT "no agent is connected and in service"
 #define VIEW_NO_MATCH "no connected machine suits it"
 #define VIEW_NO_STORAGE "your storage quota on the pool is full"
 #define VIEW_NO_DESKTOP "no desktop is free"

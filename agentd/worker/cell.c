@@ -171,6 +171,11 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
     bool evicted = verdict == AGENT_NO_VERDICT || verdict >= AGENT_SHORT_OF_MEMORY;
     g_autofree char *reason = evicted ? g_strdup("") : agent_limits_explain(&cell->limits, verdict);
 
+    if (verdict == AGENT_OVER_TIME && hosts_plugin(cell->job)) {
+        g_autofree char *cause = reason;
+        reason = g_strdup_printf("it got %s, as %s", cell->job->brief.spec.in_place ? "SIGTERM" : "SIGKILL",
+                                 cause);
+    }
     if (verdict == AGENT_SHORT_OF_MEMORY || verdict == AGENT_SHORT_OF_DISK)
         agent_worker_rest(cell->worker, verdict == AGENT_SHORT_OF_MEMORY ? msg_REASON_SHORT_OF_MEMORY
                                                                          : msg_REASON_SHORT_OF_DISK);

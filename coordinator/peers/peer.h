@@ -127,6 +127,7 @@ int coord_submission_continue(struct coord_peer *peer, const msg_Message *messag
 void coord_submission_end(struct coord_peer *peer);
 
 int coord_access_change(struct coord_peer *peer, const msg_Message *message);
+int coord_service_change(struct coord_peer *peer, const msg_Message *message);
 /* Lets the peer send inputs and a Grow for its job, which has its tasks already. */
 void coord_submission_resume(struct coord_peer *peer, uint64_t tasks);
 int coord_reopening_start(struct coord_peer *peer, const msg_Message *message);
@@ -149,6 +150,6 @@ void coord_delivery_report_progress(void *pool);
 
 int coord_query_answer(struct coord_peer *peer, const msg_Message *message);
 
-/* Adds to a stored offer how its agent is now, as `who` may know it. Returns its free cores, for a sum. */
-uint32_t coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
-                                    msg_AgentOffer *offer);
+/* Adds to a stored offer how its agent is now, as `who` may know it, and adds it to the pool's totals. */
+void coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
+                                msg_AgentOffer *offer, msg_Offer *totals);

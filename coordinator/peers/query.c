@@ -1,4 +1,5 @@
 /* Questions that need no session: the pool's offer, jobs, a job's status; and cancelling. */
+#include "coordinator/events.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
@@ -9,33 +10,36 @@ static void list_agents(struct coord_request *request, struct coord_store *store
     coord_store_list_agents(store, &request->who, request->out);
 }
 
-uint32_t coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
-                                    msg_AgentOffer *offer)
+void coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
+                                msg_AgentOffer *offer, msg_Offer *totals)
 {
     const struct coord_agent *agent = coord_agent_find(pool, offer->id);
 
     if (!agent || !agent->peer)
-        return 0;
+        return;
+
+    uint32_t running = sc_planner_running_on(pool->planner, agent->slot);
     offer->online = true;
     offer->quarantined = agent->health.is_quarantined;
-    offer->running = sc_planner_running_on(pool->planner, agent->slot);
     offer->has_outlook = who->role == msg_ROLE_ADMIN || offer->personal;
+    offer->running = offer->has_outlook ? running : 0;
     offer->outlook = agent->outlook;
     offer->free_day = offer->has_outlook ? agent->free_day : 0;
-    return agent->outlook.free_cores;
+    totals->free_cores += offer->service == msg_SERVICE_IN ? agent->outlook.free_cores : 0;
+    totals->running += running;
 }
 
 static void send_offer(struct coord_request *request)
 {
     g_autoptr(GString) agents = g_string_new(NULL);
     struct bytes stored = bytes_of(request->out);
-    uint32_t free_cores = 0;
+    msg_Offer totals = {0};
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
-        free_cores += coord_query_complete_offer(request->pool, &request->who, &offer);
+        coord_query_complete_offer(request->pool, &request->who, &offer, &totals);
         WIRE_LIST_ADD(agents, AgentOffer, &offer);
     }
-    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores));
+    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), totals.free_cores, totals.running));
 }
 
 static void list_jobs(struct coord_request *request, struct coord_store *store)
@@ -54,6 +58,17 @@ static void send_jobs(struct coord_request *request)
         WIRE_LIST_ADD(jobs, JobStatus, &status);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));
+}
+
+/* Answers leave in the order of their questions. */
+static void keep_turn(struct coord_request *request, struct coord_store *store)
+{
+}
+
+static void send_events(struct coord_request *request)
+{
+    coord_events_list(request->pool, &request->who, request->out);
+    coord_peer_send(request->peer, WIRE_MESSAGE(event_list, bytes_of(request->out)));
 }
 
 static void get_status(struct coord_request *request, struct coord_store *store)
@@ -111,6 +126,8 @@ int coord_query_answer(struct coord_peer *peer, const msg_Message *message)
         return coord_request(peer, message, get_status, send_plan);
     case msg_QUERY_PLAN:
         return coord_request(peer, message, get_status, send_chart);
+    case msg_QUERY_EVENTS:
+        return coord_request(peer, message, keep_turn, send_events);
     case msg_QUERY_SHARES:
         return coord_share_answer(peer, message);
     case msg_QUERY_SITE:

@@ -17,13 +17,15 @@ struct sample {
 
 /* ---- The week */
 
+/* One that an admin has taken out of service lends nothing. */
 static const struct coord_agent *next_agent(const struct coord_pool *pool, uint32_t *slot)
 {
-    const struct coord_agent *agent = NULL;
-
-    while (!agent && *slot < pool->agent_slots.items->len)
-        agent = coord_slot_item(&pool->agent_slots, (*slot)++);
-    return agent;
+    while (*slot < pool->agent_slots.items->len) {
+        const struct coord_agent *agent = coord_slot_item(&pool->agent_slots, (*slot)++);
+        if (agent && agent->service == msg_SERVICE_IN)
+            return agent;
+    }
+    return NULL;
 }
 
 static bool must_withhold(const struct coord_pool *pool, const struct coord_member *who)

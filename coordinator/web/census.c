@@ -10,14 +10,15 @@ void coord_tally(json_t *counts, const char *key)
 
 struct coord_census coord_census_take(const struct coord_request *request, struct bytes offers)
 {
-    struct coord_census census = {json_pack("{si si si}", "online", 0, "quarantined", 0, "offline", 0)};
+    struct coord_census census = {
+        json_pack("{si si si si}", "online", 0, "draining", 0, "quarantined", 0, "offline", 0)};
 
     if (request->who.role == msg_ROLE_ADMIN)
-        json_object_set_new(census.states, "yielding", json_integer(0));
+        json_object_update_new(census.states, json_pack("{si si}", "yielding", 0, "drained", 0));
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&offers, AgentOffer, &offer);) {
-        census.free_cores += coord_query_complete_offer(request->pool, &request->who, &offer);
+        coord_query_complete_offer(request->pool, &request->who, &offer, &census.totals);
+        census.n_connected += offer.online;
         census.cores += offer.online ? offer.facts.cores : 0;
-        census.running += offer.running;
         coord_tally(census.states, view_agent_state(&offer));
     }
     return census;
@@ -33,7 +34,6 @@ static json_t *machine_json(const msg_AgentOffer *offer)
                   "index", view_json_share(facts->index), "memory_bytes", (json_int_t)facts->memory_bytes,
                   "system", view_json_text(bytes_of_text(system)));
 
-    /* Watched through a day, even the count of its tasks would show when its owner is there. */
     if (offer->has_outlook)
         json_object_update_new(machine, json_pack("{sI sI so}", "running", (json_int_t)offer->running,
                                                   "free_cores", (json_int_t)offer->outlook.free_cores,
@@ -47,7 +47,7 @@ static json_t *machines_json(const struct coord_request *request)
     struct bytes offers = bytes_of(request->out);
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&offers, AgentOffer, &offer);) {
-        coord_query_complete_offer(request->pool, &request->who, &offer);
+        coord_query_complete_offer(request->pool, &request->who, &offer, &(msg_Offer){0});
         json_array_append_new(machines, machine_json(&offer));
     }
     return machines;
@@ -62,10 +62,11 @@ static void write_pool(struct coord_visit *visit)
 {
     struct coord_census census = coord_census_take(&visit->request, bytes_of(visit->request.out));
 
-    coord_visit_reply_json(visit, json_pack("{so sI sI sI so}", "states", census.states, "cores",
-                                            (json_int_t)census.cores, "free_cores",
-                                            (json_int_t)census.free_cores, "running",
-                                            (json_int_t)census.running, "week", coord_capacity_json(visit)));
+    coord_visit_reply_json(visit,
+                           json_pack("{so sI sI sI sI so}", "states", census.states, "connected",
+                                     (json_int_t)census.n_connected, "cores", (json_int_t)census.cores,
+                                     "free_cores", (json_int_t)census.totals.free_cores, "running",
+                                     (json_int_t)census.totals.running, "week", coord_capacity_json(visit)));
 }
 
 static void write_machines(struct coord_visit *visit)

@@ -58,9 +58,10 @@ static void add_pool(struct sheet *sheet, const struct coord_request *request)
 
     add_states(sheet, "fallow_agents", "Agents in each state.", census.states);
     add_single(sheet, "fallow_cores", "Cores of the connected agents.", (double)census.cores);
-    add_single(sheet, "fallow_free_cores", "Cores that owners leave to the pool.", (double)census.free_cores);
+    add_single(sheet, "fallow_free_cores", "Cores that owners leave to the pool.",
+               (double)census.totals.free_cores);
     add_single(sheet, "fallow_running_attempts", "Attempts that agents have started.",
-               (double)census.running);
+               (double)census.totals.running);
 }
 
 static void add_each_agent(struct sheet *sheet, const struct coord_request *request)
@@ -69,7 +70,7 @@ static void add_each_agent(struct sheet *sheet, const struct coord_request *requ
     struct bytes stored = bytes_of(request->out);
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
-        coord_query_complete_offer(request->pool, &request->who, &offer);
+        coord_query_complete_offer(request->pool, &request->who, &offer, &(msg_Offer){0});
         g_array_append_val(offers, offer);
     }
 

@@ -57,7 +57,8 @@ bool coord_asset_serve(struct coord_exchange *exchange, const char *path);
 /* Of the agents that someone may use. Only those that are connected count, except in `states`. */
 struct coord_census {
     json_t *states; /* new: how many agents are in each */
-    uint64_t cores, free_cores, running;
+    uint32_t n_connected, cores;
+    msg_Offer totals;
 };
 
 /* `offers` is as from coord_store_list_agents(). */

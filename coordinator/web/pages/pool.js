@@ -41,7 +41,7 @@ export async function poolPage(get) {
 
   return [
     tiles(
-      ["Machines connected", number(machines.length - pool.states.offline), `of ${number(machines.length)} in the pool`],
+      ["Machines connected", number(pool.connected), `of ${number(machines.length)} in the pool`],
       ["Cores free now", number(pool.free_cores), `of ${number(pool.cores)} connected`],
       ["Tasks running", number(pool.running), `${number(left)} left in ${pool.viewer.admin ? "all" : "your"} jobs`],
       ["Core-hours, next 24h", week.machines ? number(sum(week.free_cores.slice(0, 24))) : "–",
