@@ -1,5 +1,5 @@
 // The list of jobs, and one job's page.
-import { badge, card, empty, html, meter, table, tiles } from "./dom.js";
+import { badge, card, empty, html, meter, prose, table, tiles } from "./dom.js";
 import { count, duration, moment, number } from "./format.js";
 import { ganttChart, thinned } from "./gantt.js";
 
@@ -66,7 +66,7 @@ export async function jobPage(get, id) {
       html("pre", {}, job.command),
       html("p", { class: "note" }, `Started by ${job.user} in ${job.folder}, ${moment(job.created)}`),
       progress(job),
-      html("p", {}, job.why[0].toUpperCase() + job.why.slice(1))),
+      html("p", {}, prose(job.why[0].toUpperCase() + job.why.slice(1)))),
     tiles(
       ["Done", number(job.done), `of ${count(job.tasks, "task")}${job.open ? " so far" : ""}`],
       ["Running", number(job.running), `${number(job.tasks - job.done - job.failed - job.running)} not started`],
