@@ -137,7 +137,9 @@ static void fill_slate(const struct cell_plugin *plugin, struct batch *batch)
     struct cell_slate *slate = plugin->slate;
     struct bytes rest = plugin->output->batch;
 
-    slate->used_bytes = slate->n_started = slate->n_done = 0;
+    slate->used_bytes = 0;
+    slate->n_started = 0;
+    slate->n_done = 0;
     for (msg_Task task;
          batch->n_tasks < AGENT_PLUGIN_BATCH_MAX_TASKS && slate->used_bytes < CELL_SLATE_BATCH_BYTES / 2 &&
          WIRE_LIST_NEXT(&rest, Task, &task) && put_task(plugin, &task, &slate->slots[batch->n_tasks]) == 0;
