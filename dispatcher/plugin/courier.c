@@ -310,7 +310,8 @@ bool disp_courier_submit(struct disp_courier *courier, const msg_SavedRound *rou
     disp_courier_pull(courier, round->first + n_taken);
     if (!await(courier, msg_Message_accepted_tag, &answer))
         return false;
-    if (!courier->id)
+    /* The plugin alone is no news. */
+    if (!courier->id && courier->shipment->n_files > 1)
         disp_progress_shipped(&courier->progress, courier->shipment->n_files, courier->shipment->size_bytes);
     courier->id = answer.accepted.job;
     courier->tasks = answer.accepted.tasks;
