@@ -42,7 +42,7 @@ def test_plan_status_and_why_follow_a_job(ann):
 def test_why_gives_the_next_step(pool):
     ann = pool.add_user("ann")
     job = ann.detach("exit {};", ":::", "1")
-    assert "is waiting: no agent is connected; `fallow agents`" in ann.out("why", job)
+    assert "is waiting: no agent is connected and in service; `fallow agents`" in ann.out("why", job)
     assert ann.json("status", job)["seconds_left"] is None
     pool.add_agent("--dedicated", personal_for="ann")
     wait_for(lambda: ann.json("why", job)["state"] == "failed")
