@@ -4,13 +4,22 @@
 
 #define SCRIPT "text/javascript; charset=utf-8"
 
-#define ASSETS(X)                                                                                         \
-    X(index, ".html", "text/html; charset=utf-8")                                                         \
-    X(style, ".css", "text/css; charset=utf-8")                                                           \
-    X(icon, ".svg", "image/svg+xml") X(app, ".js", SCRIPT) X(charts, ".js", SCRIPT) X(dom, ".js", SCRIPT) \
-        X(forecasts, ".js", SCRIPT) X(format, ".js", SCRIPT) X(gantt, ".js", SCRIPT)                      \
-            X(harvest, ".js", SCRIPT) X(jobs, ".js", SCRIPT) X(machines, ".js", SCRIPT)                   \
-                X(pool, ".js", SCRIPT)
+// clang-format off
+#define ASSETS(X) \
+    X(index, ".html", "text/html; charset=utf-8") \
+    X(style, ".css", "text/css; charset=utf-8") \
+    X(icon, ".svg", "image/svg+xml") \
+    X(app, ".js", SCRIPT) \
+    X(charts, ".js", SCRIPT) \
+    X(dom, ".js", SCRIPT) \
+    X(forecasts, ".js", SCRIPT) \
+    X(format, ".js", SCRIPT) \
+    X(gantt, ".js", SCRIPT) \
+    X(harvest, ".js", SCRIPT) \
+    X(jobs, ".js", SCRIPT) \
+    X(machines, ".js", SCRIPT) \
+    X(pool, ".js", SCRIPT)
+// clang-format on
 
 #define EMBED(name, suffix, type)                                                 \
     extern const char coord_asset_##name[] __attribute__((visibility("hidden"))); \

@@ -4,11 +4,21 @@
 
 #include <microhttpd.h>
 
-#define COORD_HTTPD_FUNCTIONS(X)                                                                            \
-    X(add_response_header)                                                                                  \
-    X(create_response_from_buffer)                                                                          \
-    X(destroy_response) X(get_connection_info) X(get_daemon_info) X(get_timeout) X(lookup_connection_value) \
-        X(queue_response) X(resume_connection) X(run) X(start_daemon) X(suspend_connection)
+// clang-format off
+#define COORD_HTTPD_FUNCTIONS(X) \
+    X(add_response_header) \
+    X(create_response_from_buffer) \
+    X(destroy_response) \
+    X(get_connection_info) \
+    X(get_daemon_info) \
+    X(get_timeout) \
+    X(lookup_connection_value) \
+    X(queue_response) \
+    X(resume_connection) \
+    X(run) \
+    X(start_daemon) \
+    X(suspend_connection)
+// clang-format on
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
 #define COORD_HTTPD_MEMBER(name) __typeof__(MHD_##name) *name;
