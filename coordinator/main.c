@@ -14,6 +14,7 @@
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/web/web.h"
 #include "wire/net/socket.h"
 
 /* How long a job's results and files are kept after they have been delivered. */
@@ -140,6 +141,7 @@ int main(int argc, char **argv)
     if (!pool.embedded) {
         base_raise_file_limit();
         listen_on_network(&pool, state, pool.options.listen);
+        coord_web_start(&pool, &pool.options.web);
     }
 
     int local_fd = wire_listen(socket_path, &why);

@@ -47,6 +47,24 @@ TAKER(take_address)
     return coord_options_check_address(key, value, out_why);
 }
 
+TAKER(take_web)
+{
+    OPTIONS->web.address = value;
+    return 0;
+}
+
+TAKER(take_web_cert)
+{
+    OPTIONS->web.cert_path = value;
+    return 0;
+}
+
+TAKER(take_web_key)
+{
+    OPTIONS->web.key_path = value;
+    return 0;
+}
+
 TAKER(take_refuse_clones)
 {
     OPTIONS->refuses_clones = true;
@@ -69,6 +87,15 @@ static const struct base_option table[] = {
      "0.0.0.0:7411", take_listen},
     {"address", "HOST:PORT", "where new tokens lead (default: where it listens, by this host's name)",
      "pool.example.org:7411", take_address, BASE_OPTION_LIVE},
+    {"web", "HOST:PORT",
+     "the dashboard and its metrics, or \"off\" (default: port 7412 of 127.0.0.1,\n"
+     "or with a certificate, everywhere)",
+     "127.0.0.1:7412", take_web},
+    {"web-cert", "FILE",
+     "the dashboard's certificate chain in PEM, without which it listens only on loopback",
+     "/etc/fallow/web.pem", take_web_cert, BASE_OPTION_PATH},
+    {"web-key", "FILE", "that certificate's key (default: in the same file)", "/etc/fallow/web.key",
+     take_web_key, BASE_OPTION_PATH},
     {"refuse-clones", NULL, "a copy of an agent's disk needs a token to become an agent of its own", NULL,
      take_refuse_clones, BASE_OPTION_LIVE},
     {"embedded", .take = take_embedded},

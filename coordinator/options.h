@@ -3,10 +3,15 @@
 
 #include "base/bytes.h"
 
+struct coord_web_options {
+    const char *address, *cert_path, *key_path; /* NULL if not given */
+};
+
 /* The strings last as long as the process. */
 struct coord_options {
     const char *state, *listen;
     const char *address; /* for tokens, or NULL */
+    struct coord_web_options web;
     bool refuses_clones, embedded;
 };
 

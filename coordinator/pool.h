@@ -24,7 +24,8 @@ struct coord_pool {
     struct coord_options options;
     bool embedded;
     SSL_CTX *tls;
-    msg_Ticket ticket; /* the address and pin that tokens carry */
+    msg_Ticket ticket;     /* the address and pin that tokens carry */
+    struct coord_web *web; /* NULL if there is no dashboard */
 
     struct coord_store store;
     struct wire_lane *store_lane, *hash_lane, *disk_lane;

@@ -25,6 +25,7 @@ static const struct disp_command *const commands[] = {
     &disp_share,
     &disp_agents,
     &disp_top,
+    &disp_dashboard,
     &disp_doctor_command,
     &disp_login,
     &disp_logout,

@@ -10,28 +10,36 @@ static void list_agents(struct coord_request *request, struct coord_store *store
     coord_store_list_agents(store, &request->who, request->out);
 }
 
+void coord_query_complete_offer(const struct coord_pool *pool, const struct coord_member *who,
+                                msg_AgentOffer *offer, msg_Offer *totals)
+{
+    const struct coord_agent *agent = coord_agent_find(pool, offer->id);
+
+    if (!agent || !agent->peer)
+        return;
+
+    uint32_t running = sc_planner_running_on(pool->planner, agent->slot);
+    offer->online = true;
+    offer->quarantined = agent->health.is_quarantined;
+    offer->has_outlook = who->role == msg_ROLE_ADMIN || offer->personal;
+    offer->running = offer->has_outlook ? running : 0;
+    offer->outlook = agent->outlook;
+    offer->free_day = offer->has_outlook ? agent->free_day : 0;
+    totals->free_cores += offer->service == msg_SERVICE_IN ? agent->outlook.free_cores : 0;
+    totals->running += running;
+}
+
 static void send_offer(struct coord_request *request)
 {
     g_autoptr(GString) agents = g_string_new(NULL);
     struct bytes stored = bytes_of(request->out);
-    uint32_t free_cores = 0, running = 0;
+    msg_Offer totals = {0};
 
     for (msg_AgentOffer offer; WIRE_LIST_NEXT(&stored, AgentOffer, &offer);) {
-        const struct coord_agent *agent = coord_agent_find(request->pool, offer.id);
-        if (agent && agent->peer) {
-            offer.online = true;
-            offer.quarantined = agent->health.is_quarantined;
-            offer.running = sc_planner_running_on(request->pool->planner, agent->slot);
-            offer.has_outlook = request->who.role == msg_ROLE_ADMIN || offer.personal;
-            running += offer.running;
-            offer.running = offer.has_outlook ? offer.running : 0;
-            offer.outlook = agent->outlook;
-            offer.free_day = offer.has_outlook ? agent->free_day : 0;
-            free_cores += offer.service == msg_SERVICE_IN ? agent->outlook.free_cores : 0;
-        }
+        coord_query_complete_offer(request->pool, &request->who, &offer, &totals);
         WIRE_LIST_ADD(agents, AgentOffer, &offer);
     }
-    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), free_cores, running));
+    coord_peer_send(request->peer, WIRE_MESSAGE(offer, bytes_of(agents), totals.free_cores, totals.running));
 }
 
 static void list_jobs(struct coord_request *request, struct coord_store *store)
@@ -42,10 +50,11 @@ static void list_jobs(struct coord_request *request, struct coord_store *store)
 static void send_jobs(struct coord_request *request)
 {
     g_autoptr(GString) jobs = g_string_new(NULL);
+    g_autofree uint32_t *running = coord_job_count_running(request->pool);
     struct bytes stored = bytes_of(request->out);
 
     for (msg_JobStatus status; WIRE_LIST_NEXT(&stored, JobStatus, &status);) {
-        status = coord_job_standing(request->pool, &status).status;
+        coord_job_complete_status(request->pool, running, &status);
         WIRE_LIST_ADD(jobs, JobStatus, &status);
     }
     coord_peer_send(request->peer, WIRE_MESSAGE(job_list, bytes_of(jobs)));

@@ -177,13 +177,18 @@ void coord_plan_forecast(const struct coord_agent *agent, const msg_Forecast *fo
 
 /* ---- prospect.c */
 
+/* For listings: a new array of each job's running tasks, by slot; and a stored status completed from it. */
+uint32_t *coord_job_count_running(const struct coord_pool *pool);
+void coord_job_complete_status(const struct coord_pool *pool, const uint32_t *running, msg_JobStatus *status);
+
 /* A status, with how the planner says that the job stands. */
 msg_Plan coord_job_standing(const struct coord_pool *pool, const msg_JobStatus *status);
 
 /* The same, with when it should end. */
 msg_Plan coord_job_plan(const struct coord_pool *pool, const msg_JobStatus *status);
 
-/* Sends the peer the same, with its bars. */
+/* The same, with its bars as the peer may know them, which point into `storage`. The second sends that. */
+msg_Plan coord_job_chart(const struct coord_peer *peer, const msg_JobStatus *status, GString *storage);
 void coord_job_send_chart(struct coord_peer *peer, const msg_JobStatus *status);
 int coord_quote_answer(struct coord_peer *peer, const msg_Message *message);
 

@@ -23,7 +23,7 @@ static json_t *folders_json(struct bytes folders)
     json_t *paths = json_array();
 
     for (struct bytes path; wire_list_next(&folders, &path);)
-        json_array_append_new(paths, disp_json_text(path));
+        json_array_append_new(paths, view_json_text(path));
     return paths;
 }
 
@@ -38,16 +38,15 @@ static json_t *agent_json(const msg_AgentOffer *agent)
     const msg_Facts *facts = &agent->facts;
 
     return json_pack("{sI so ss sb sI so* so* so* sI sI so so so so so so* so* so*}", "id",
-                     (json_int_t)agent->id, "name", disp_json_text(bytes_of_text(agent->name)), "state",
-                     disp_agent_state_name(agent), "personal", agent->personal, "cores",
-                     (json_int_t)facts->cores, "running",
-                     agent->has_outlook ? json_integer(agent->running) : NULL, "free_cores",
+                     (json_int_t)agent->id, "name", view_json_text(bytes_of_text(agent->name)), "state",
+                     view_agent_state(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
+                     "running", agent->has_outlook ? json_integer(agent->running) : NULL, "free_cores",
                      agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
-                     agent->has_outlook ? disp_json_share(agent->free_day) : NULL, "memory_bytes",
+                     agent->has_outlook ? view_json_share(agent->free_day) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
                      json_real((long)(facts->index * 100) / 100.0), "architecture",
-                     disp_json_text(bytes_of_text(facts->architecture)), "libc",
-                     disp_json_text(bytes_of_text(facts->libc)), "features",
+                     view_json_text(bytes_of_text(facts->architecture)), "libc",
+                     view_json_text(bytes_of_text(facts->libc)), "features",
                      features_json(facts->platform.features), "folders", folders_json(facts->folders),
                      "link_bytes_per_s", outlook_json(agent, agent->outlook.link_bytes_per_s),
                      "free_memory_bytes", outlook_json(agent, agent->outlook.memory_bytes), "free_disk_bytes",
@@ -65,7 +64,7 @@ static void print_table(const msg_Offer *offer)
         g_autofree char *running = agent.has_outlook ? g_strdup_printf("%u", agent.running) : g_strdup("-");
         base_text_append_printable(table, bytes_of_text(agent.name));
         g_string_append_printf(table, "%s\t%s\t%u\t%s\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
-                               disp_agent_state_name(&agent), agent.facts.cores, running, agent.facts.index,
+                               view_agent_state(&agent), agent.facts.cores, running, agent.facts.index,
                                memory);
         base_text_append_printable(table, bytes_of_text(system));
         g_string_append_c(table, '\n');

@@ -35,11 +35,11 @@ static double rate_of(struct disp_top_view *view, const msg_JobStatus *job)
 static void add_job(struct disp_top_view *view, GString *table, const msg_JobStatus *job)
 {
     g_autofree char *user = base_text_printable(bytes_of_text(job->user)),
-                    *command = disp_command_summary(&job->spec);
+                    *command = view_command_summary(&job->spec);
     uint64_t finished = job->done + job->failed;
     double rate = job->state < msg_JOB_DONE ? rate_of(view, job) : 0;
 
-    g_string_append_printf(table, "%lu\t%s\t%s\t", job->id, user, disp_state_name(job));
+    g_string_append_printf(table, "%lu\t%s\t%s\t", job->id, user, view_state_name(job));
     for (uint64_t i = 0; i < BAR_WIDTH; i++)
         g_string_append_c(
             table,
@@ -99,7 +99,7 @@ static void set_agents(struct disp_top_view *view, const msg_Offer *offer, unsig
             if (agent.online != online)
                 continue;
             base_text_append_printable(table, bytes_of_text(agent.name));
-            g_string_append_printf(table, "\t%s\t%u\t", disp_agent_state_name(&agent), agent.facts.cores);
+            g_string_append_printf(table, "\t%s\t%u\t", view_agent_state(&agent), agent.facts.cores);
             if (agent.has_outlook)
                 g_string_append_printf(table, "%u\t%u\t%.0f%% free", agent.outlook.free_cores, agent.running,
                                        100 * agent.free_day);

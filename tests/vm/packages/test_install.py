@@ -1,11 +1,13 @@
 """The first boot: from the packages to a finished job, and the services as they then stand."""
 
+import contextlib
 import gzip
+import http.client
 import os
 import shutil
 from pathlib import Path
 
-from harness import wait_for
+from harness import PATIENCE_S, wait_for
 from machine import GUESTS, HOME, WAITING_TASK, agents, as_ann, journal, shell, show, wait_for_task
 
 
@@ -49,6 +51,12 @@ def test_an_agent_that_is_started_by_hand_takes_other_uids(pool):
     pool.add_agent("--dedicated")
     assert [path.name for path in GUESTS.glob("agent-*")] == ["agent-0"]
     assert [path.name for path in GUESTS.parent.glob("agent-*")] == ["agent-1"]
+
+
+def test_the_dashboard_answers_on_loopback():
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 7412, timeout=PATIENCE_S)) as connection:
+        connection.request("GET", "/")
+        assert connection.getresponse().status < 500
 
 
 def test_the_log_has_priorities_and_no_prefix():

@@ -1,0 +1,11 @@
+/* The dashboard and its metrics, as the rest of the coordinator sees them. */
+#pragma once
+
+#include "coordinator/peers/peer.h"
+
+/* Ends the process if it cannot serve what the options ask for. If they ask for nothing, it only logs that.
+ */
+void coord_web_start(struct coord_pool *pool, const struct coord_web_options *options);
+
+/* Answers a WebPass. */
+int coord_web_grant(struct coord_peer *peer, const msg_Message *message);
