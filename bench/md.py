@@ -239,7 +239,7 @@ def md_uneven(folder: Path) -> None:
 def md_second(folder: Path) -> None:
     heading("What a second agent gives: the whole command's time on one agent over its time on two")
     cases = {f"all pairs, {atoms:,} atoms": f"atoms={atoms} {ALL_PAIRS} steps={int(1.5e10 / atoms ** 2)}"
-             for atoms in (4000, 8000, 12000, 16000, 32000)}
+             for atoms in (8000, 16000, 24000, 32000)}
     cases[f"cut off, {ATOMS:,} atoms"] = f"atoms={ATOMS} steps=2000"
     with one_agent(folder / "one") as (_, alone), one_agent(folder / "two") as (pool, together):
         add_agent(pool)

@@ -4,18 +4,18 @@
 
 #include "tasks/md/dispatcher/dispatcher.h"
 
-/* Seconds on the reference core, from `scripts/bench md_melt md_pairs`. */
-#define STEP_ATOM_S 6e-9
-#define SORT_ATOM_S 40e-9
-#define PLAIN_PAIR_S 0.7e-9
-#define MIXED_PAIR_S 1e-9
-#define DAMPED_PAIR_S 2e-9
-#define COULOMB_PAIR_S 0.2e-9
+/* Seconds on the reference core, from `scripts/bench md_melt md_pairs` and that machine's index. */
+#define STEP_ATOM_S 10e-9
+#define SORT_ATOM_S 64e-9
+#define PLAIN_PAIR_S 1.1e-9
+#define MIXED_PAIR_S 1.6e-9
+#define DAMPED_PAIR_S 3.2e-9
+#define COULOMB_PAIR_S 0.32e-9
 #define STEP_S 1e-6
 
-/* What a round costs beside its tasks. */
-#define ROUND_S 2e-3
-#define BYTE_S 10e-9
+/* What a round costs beside its tasks, whose data travel as files: split=always against split=never. */
+#define ROUND_S 7e-3
+#define BYTE_S 7e-9
 
 #define WHOLE_TASK_S 4.0
 #define MAX_TASK_STEPS 100000
