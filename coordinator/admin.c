@@ -134,7 +134,7 @@ static void revoke_named(const struct call *call)
 static void remove_agent(const struct call *call)
 {
     g_autofree char *name = g_strconcat("agent:", call->operands[0], NULL);
-    print_revoked(&change_access(call, msg_CHANGE_REVOKE, name, 0)->roster);
+    print_revoked(&change_access(call, msg_CHANGE_REMOVE, name, 0)->roster);
 }
 
 static void set_quota(const struct call *call)
@@ -189,7 +189,7 @@ static const struct command commands[] = {
      "Shut someone out at once, and void the tokens that could let them back in.\n"
      "\n"
      "  a user's name    all their credentials and personal agents; their unfinished jobs are cancelled\n"
-     "  an agent's name  that agent; its tasks run elsewhere\n"
+     "  an agent's name  that agent, and those cloned from it; their tasks run elsewhere\n"
      "  member:N         one credential, such as a lost laptop's; its user's jobs go on\n"
      "  token:N          one token; those who have joined with it stay\n"
      "\n"

@@ -94,8 +94,9 @@ static void send_revoked(struct coord_request *request)
 
 static void store_revocation(struct coord_request *request, struct coord_store *store)
 {
-    ((struct revocation *)request)->user =
-        coord_store_revoke(store, request->message.access_change.name, request->out, &request->why);
+    ((struct revocation *)request)->user = coord_store_revoke(
+        store, request->message.access_change.name, request->message.access_change.kind == msg_CHANGE_REMOVE,
+        request->out, &request->why);
 }
 
 /* Jobs are cancelled only once their user can add no more. */
@@ -153,6 +154,7 @@ int coord_access_change(struct coord_peer *peer, const msg_Message *message)
     case msg_CHANGE_NOTHING:
         return coord_request(peer, message, list_credentials, send_roster);
     case msg_CHANGE_REVOKE:
+    case msg_CHANGE_REMOVE:
         coord_request_submit(coord_request_new(sizeof(struct revocation), peer->pool, peer, message),
                              store_revocation, on_revoked);
         return 0;

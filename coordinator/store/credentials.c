@@ -60,6 +60,20 @@ static void revoke_members(struct coord_store *store, struct target target, GStr
                out_list);
 }
 
+/* Whoever had a credential could have made any clone that descends from it. */
+static void revoke_clones(struct coord_store *store, struct target target, GString *out_list)
+{
+    append_all(
+        SQL_QUERY(
+            store->sql,
+            "WITH RECURSIVE kin (id) AS (SELECT id FROM member WHERE NOT revoked AND (id = ?4 OR " IS_NAMED
+            ") "
+            "UNION SELECT member.id FROM member JOIN kin ON original = kin.id) "
+            "UPDATE member SET revoked = 1 WHERE NOT revoked AND original IN kin RETURNING " MEMBER_COLUMNS,
+            SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(msg_ROLE_AGENT), SQL_INT(target.member)),
+        out_list);
+}
+
 /* A member still knows the token that it joined with, which may have uses left. */
 static void revoke_tokens(struct coord_store *store, struct target target, GString *out_list)
 {
@@ -93,7 +107,8 @@ static uint64_t number_after(const char *text, const char *prefix)
     return number;
 }
 
-int coord_store_revoke(struct coord_store *store, const char *target, GString *out_list, char **out_why)
+int coord_store_revoke(struct coord_store *store, const char *target, bool spares_clones, GString *out_list,
+                       char **out_why)
 {
     struct target named = {number_after(target, "member:"), number_after(target, "token:"),
                            SQL_NUMBER(store->sql, "SELECT id FROM user WHERE name = ?",
@@ -107,6 +122,8 @@ int coord_store_revoke(struct coord_store *store, const char *target, GString *o
         return base_fail(out_why, -EINVAL,
                          "both a user and an agent are called %s.\nWrite user:%s or agent:%s.", target,
                          target, target);
+    if (!spares_clones)
+        revoke_clones(store, named, out_list);
     revoke_members(store, named, out_list);
     revoke_tokens(store, named, out_list);
     if (!named.user && out_list->len == size_before)

@@ -134,7 +134,8 @@ static bool admit_clone(struct coord_store *store, const msg_Hello *hello, struc
     choose_name(store, out_member, hello->name);
     add_member(store, digest_of(hello->credential), out_member);
     SQL_RUN(store->sql,
-            "UPDATE member SET invitation = (SELECT invitation FROM member WHERE id = ?) WHERE id = ?",
+            "UPDATE member SET (invitation, service, original) = "
+            "(SELECT invitation, service, id FROM member WHERE id = ?) WHERE id = ?",
             SQL_INT(from.id), SQL_INT(out_member->id));
     base_log("agent %s joins as a clone of %s", out_member->name, from.name);
     return true;

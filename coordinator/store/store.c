@@ -67,6 +67,7 @@ static const char *const migrations[] = {
     "ALTER TABLE job ADD in_rounds INTEGER NOT NULL DEFAULT 0;"
     "ALTER TABLE job ADD last_own_file INTEGER;"
     "ALTER TABLE member ADD service INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE member ADD original INTEGER;" /* of a clone */
     /* coord_store_add_results() charges a whole batch at once. */
     "DROP TRIGGER result_insert",
 

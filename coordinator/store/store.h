@@ -81,7 +81,8 @@ void coord_store_list_credentials(struct coord_store *store, GString *out_list);
 
 /* Revokes what `target` names, as docs/admins.md tells, and appends a Credential for each. Returns the
  * user's id if it names a user, 0 if something else, or a negative errno with the reason. */
-int coord_store_revoke(struct coord_store *store, const char *target, GString *out_list, char **out_why);
+int coord_store_revoke(struct coord_store *store, const char *target, bool spares_clones, GString *out_list,
+                       char **out_why);
 
 /* What the holder of a revoked credential is told. */
 const char *coord_revoked_text(msg_Role role);

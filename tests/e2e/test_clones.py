@@ -105,6 +105,15 @@ def test_a_clone_can_be_kept_out(pool, original, bar):
     wait_for(lambda: connected(pool) == ["other"], "the clone, with a token")
 
 
+@pytest.mark.parametrize("command, left", [("revoke", []), ("remove", ["other"])])
+def test_clones_go_with_an_original_that_is_distrusted_and_not_with_one_that_retires(pool, original, command, left):
+    take_image(original)
+    start_clone(pool, "other", "0123456789abcdef" * 2)
+    wait_for(lambda: "other" in connected(pool), "the clone")
+    admin_command(pool, command, "desk1")
+    assert connected(pool) == left
+
+
 def test_a_token_lasts_as_long_as_it_was_made_to(pool):
     token = pool.invite("user", "--expires", "1s")
     time.sleep(1.1)
