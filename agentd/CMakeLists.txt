@@ -17,9 +17,9 @@ target_link_libraries(fallow-agentd PRIVATE
 
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell
-  cell/appends.c cell/bundles.c cell/fences.c cell/folder.c cell/host.c cell/main.c cell/mounts.c cell/output.c
-  cell/plugin.c cell/process.c cell/pulse.c cell/saver.c cell/scratch.c cell/snapshot.c cell/standin.c cell/stopwatch.c
-  cell/tree.c)
+  cell/appends.c cell/bundles.c cell/collect.c cell/fences.c cell/folder.c cell/host.c cell/main.c cell/mounts.c
+  cell/output.c cell/plugin.c cell/process.c cell/pulse.c cell/saver.c cell/scratch.c cell/snapshot.c cell/standin.c
+  cell/stopwatch.c cell/tree.c)
 target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
 
 install(TARGETS fallow-agentd fallow-cell)

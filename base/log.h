@@ -8,6 +8,7 @@ enum base_exit {
     BASE_EXIT_FAILED = 1,
     BASE_EXIT_USAGE = 2,
     BASE_EXIT_UNREACHABLE = 3,
+    BASE_EXIT_BY_SIGNAL = 128, /* plus the signal's number, as in a shell */
 };
 
 /* Prints "PROGRAM: message". Control characters other than newline are escaped, so that text from users

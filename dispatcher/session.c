@@ -24,7 +24,6 @@
 /* Long enough for a coordinator's restart or a change of network. */
 #define REDIAL_FOR_S 30
 #define LEAVE_DEADLINE_MS 5000
-#define EXIT_BY_SIGNAL 128
 
 struct session {
     struct disp_client *client;
@@ -212,7 +211,8 @@ static void on_delivered(struct wire_work *work)
     struct session *session = WIRE_WORK_OWNER(work, struct session, deliver);
 
     if (session->batch_error < 0)
-        die_detached(session, session->batch_error == -EPIPE ? EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE,
+        die_detached(session,
+                     session->batch_error == -EPIPE ? BASE_EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE,
                      session->landing.why);
     g_clear_pointer(&session->batch, buffer_free);
     session->cursor = session->batch_cursor;
@@ -287,7 +287,7 @@ static int take_batch(struct session *session, const msg_ResultBatch *batch)
     for (msg_Result result; WIRE_LIST_NEXT(&results, Result, &result); n++) {
         if (session->once && result.outcome <= msg_OUTCOME_SIGNALLED)
             session->once_status =
-                (int)((result.status + (result.outcome == msg_OUTCOME_SIGNALLED ? EXIT_BY_SIGNAL : 0)) &
+                (int)((result.status + (result.outcome == msg_OUTCOME_SIGNALLED ? BASE_EXIT_BY_SIGNAL : 0)) &
                       0xff);
         if (!result.has_stored)
             continue;
@@ -484,7 +484,7 @@ static void on_signal(void *context, int number)
     if (session->leave_status)
         return;
     disp_screen_clear();
-    session->leave_status = EXIT_BY_SIGNAL + number;
+    session->leave_status = BASE_EXIT_BY_SIGNAL + number;
     session->cancelling = session->cancels = session->cancels && (number == SIGINT || session->once);
     if (!session->client->link)
         give_up(session);

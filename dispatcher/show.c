@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/screen.h"
 #include "wire/format/platform.h"
 
 #define MAX_COLUMNS 16
-#define EXIT_BY_SIGNAL 128
 
 static const char *make_constant(char *text)
 {
@@ -40,7 +40,7 @@ const char *disp_site_text(const msg_Site *site)
 static bool met_illegal_instruction(const msg_Result *result)
 {
     return (result->outcome == msg_OUTCOME_SIGNALLED && result->status == SIGILL) ||
-           (result->outcome == msg_OUTCOME_EXITED && result->status == EXIT_BY_SIGNAL + SIGILL);
+           (result->outcome == msg_OUTCOME_EXITED && result->status == BASE_EXIT_BY_SIGNAL + SIGILL);
 }
 
 char *disp_failure_text(const msg_Result *result)

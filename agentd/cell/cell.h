@@ -51,6 +51,15 @@ struct cell_scratch {
     int64_t stamp;
 };
 
+/* An input as it was put into the working folder. */
+struct cell_placed {
+    uint8_t hash[WIRE_HASH_BYTES];
+    uint32_t offset; /* in a pack */
+    struct stat status;
+    uint64_t round; /* in which it was last needed, or last seen intact */
+    bool lent;
+};
+
 struct cell_folder {
     int64_t stamp;
     int fd, cache_fd;
@@ -160,8 +169,6 @@ void cell_appends_take(struct cell_folder *folder);
 /* Takes the stand-ins out of the job's inputs. */
 void cell_folder_init(struct cell_folder *folder, const struct cell_places *places, msg_JobBrief *job);
 
-bool cell_file_is_intact(const struct stat *then, const struct stat *now);
-
 /* -EUCLEAN if the cached file has been written to since the worker hashed it. */
 int cell_cached_check(int cache_fd, const uint8_t hash[WIRE_HASH_BYTES]);
 
@@ -174,6 +181,10 @@ int cell_folder_prepare(struct cell_folder *folder, struct bytes job_inputs, str
 
 /* Adds an empty folder to the inputs, instead of whatever has its path. */
 int cell_folder_make_empty(struct cell_folder *folder, const char *path);
+
+/* ---- collect.c */
+
+bool cell_file_is_intact(const struct stat *then, const struct stat *now);
 
 /* Whether this is an input that the task has left alone. */
 bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status);

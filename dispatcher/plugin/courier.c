@@ -11,7 +11,6 @@
 
 #define REDIAL_MS 500
 #define CANCEL_PATIENCE_MS 5000
-#define EXIT_BY_SIGNAL 128
 
 struct large_task {
     msg_Blob blob;
@@ -118,7 +117,7 @@ static void run_loop(struct disp_courier *courier)
     if (!courier->signal_number)
         return;
 
-    int status = EXIT_BY_SIGNAL + courier->signal_number;
+    int status = BASE_EXIT_BY_SIGNAL + courier->signal_number;
     disp_screen_clear();
     if (!courier->id)
         base_die(status, "stopped before the job was accepted.");

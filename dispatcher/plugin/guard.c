@@ -3,11 +3,11 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "dispatcher/plugin/plugin.h"
 
 /* A call that returns within this time lets the job stop in the usual way. */
 #define PATIENCE_S 1
-#define EXIT_BY_SIGNAL 128
 
 static struct disp_courier *courier;
 static sigset_t stopping;
@@ -30,7 +30,7 @@ static void on_alarm(int number)
 {
     say("fallow: stopped inside the plugin's round() or take(). ", "The job keeps its last round.\n",
         "`fallow wait last` goes on with it, and `fallow cancel last` ends it.\n");
-    _exit(EXIT_BY_SIGNAL + courier->signal_number);
+    _exit(BASE_EXIT_BY_SIGNAL + courier->signal_number);
 }
 
 static void on_crash(int number)

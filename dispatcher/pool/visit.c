@@ -8,8 +8,6 @@
 #include "base/paths.h"
 #include "dispatcher/screen.h"
 
-#define EXIT_BY_SIGNAL 128
-
 struct errand {
     struct wire_work work;
     struct wire_loop *loop;
@@ -125,7 +123,7 @@ void disp_print_or_die(int fd, struct bytes data)
     int error = disp_screen_write(fd, data);
 
     if (error == -EPIPE)
-        _exit(EXIT_BY_SIGNAL + SIGPIPE);
+        _exit(BASE_EXIT_BY_SIGNAL + SIGPIPE);
     if (error < 0)
         base_die(BASE_EXIT_USAGE, "cannot write the output: %s.", g_strerror(-error));
 }
