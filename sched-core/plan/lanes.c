@@ -11,6 +11,20 @@ static void find_next_lane(const struct sc_planner *planner, struct row *row)
     row->free_s = row->n_free ? 0 : sc_next_on_s(planner, agent, fmaxf(agent->lanes_s[row->lane], 1e-3F));
 }
 
+static void take_turn(struct layout *layout, float until_s)
+{
+    *layout->next_turn_s = layout->n_turns ? until_s : 0;
+    for (float *turn_s = layout->turns_s; turn_s < layout->turns_s + layout->n_turns; turn_s++)
+        layout->next_turn_s = *turn_s < *layout->next_turn_s ? turn_s : layout->next_turn_s;
+}
+
+float sc_lanes_start_s(const struct layout *layout, const struct row *row)
+{
+    return *layout->next_turn_s > row->free_s
+               ? sc_next_on_s(layout->planner, &layout->planner->agents[row->agent], *layout->next_turn_s)
+               : row->free_s;
+}
+
 void sc_layout_draw(const struct layout *layout, struct sc_bar bar)
 {
     if (layout->chart && layout->chart->count < layout->chart->max_count)
@@ -18,7 +32,7 @@ void sc_layout_draw(const struct layout *layout, struct sc_bar bar)
 }
 
 /* Attempts fill the lanes in their order, each as many as its cores cover. */
-static void fill_lanes(const struct layout *layout, struct row *row)
+static void fill_lanes(struct layout *layout, struct row *row)
 {
     struct sc_planner *planner = layout->planner;
     struct agent *agent = &planner->agents[row->agent];
@@ -38,6 +52,8 @@ static void fill_lanes(const struct layout *layout, struct row *row)
             float *lane_s = &agent->lanes_s[cores / lane_cores % row->n_lanes];
             *lane_s = fmaxf(*lane_s, end_s);
         }
+        if (&planner->jobs[task->job] == layout->job)
+            take_turn(layout, end_s);
         first_end_s = fminf(first_end_s, end_s);
         planner->budget -= 200;
     }
@@ -82,6 +98,7 @@ void sc_lanes_occupy(struct layout *layout, const struct task *task, const struc
 
     sc_layout_draw(layout, (struct sc_bar){sc_task_slot(planner, task), row->agent, row->lane, place->start_s,
                                            place->odds.free_s, place->odds.p_failure, SC_BAR_PLANNED});
+    take_turn(layout, place->odds.free_s);
     if (place->is_reopened) {
         row->reopened_s = place->start_s + (place->odds.free_s - place->start_s) / (float)row->n_lanes;
         return;

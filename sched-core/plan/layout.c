@@ -4,6 +4,8 @@
  * made again when something changes. */
 #include "sched-core/plan/layout.h"
 
+#include <string.h>
+
 /* Only the lanes that look best at a glance are priced. */
 #define N_CANDIDATES 8
 /* Of tasks times agents, in one layout. */
@@ -41,7 +43,7 @@ static int shortlist(const struct layout *layout, struct task *task, float work_
     int count = 0;
 
     for (struct row *row = layout->planner->rows; row < layout->planner->rows + layout->n_rows; row++) {
-        float end_s = row->free_s + work_s * row->slowness;
+        float end_s = fmaxf(row->free_s, *layout->next_turn_s) + work_s * row->slowness;
         if (count == N_CANDIDATES && end_s >= ends_s[count - 1] && row->agent != task->is.preferred_agent)
             continue;
         end_s = row->agent == task->is.preferred_agent ? 0 : end_s + fetch_s_of(layout, task, row);
@@ -84,7 +86,7 @@ void sc_place_find(const struct layout *layout, struct task *task, const struct 
 
     out_best->row = NULL;
     for (int i = 0; i < n_rows; i++) {
-        struct place place = {rows[i], rows[i]->free_s};
+        struct place place = {rows[i], sc_lanes_start_s(layout, rows[i])};
         float soonest_s = place.start_s + work_s / rows[i]->speed;
         if (!count && out_best->row &&
             sc_price_of_time(&layout->prices, soonest_s) + layout->prices.work * work_s >=
@@ -138,13 +140,18 @@ void sc_layout(struct sc_planner *planner, struct job *job, bool starts, struct 
     struct task *waiting = starts ? sc_ladder_heaviest(planner, job->ready, INFINITY) : NULL;
     struct task *running = sc_ladder_heaviest(planner, job->held, INFINITY);
     uint32_t most = job->is.max_running ? job->is.max_running : UINT32_MAX;
+    float turns_s[SC_MAX_TURNS];
     struct layout layout = {planner,
                             job,
                             prices_of(planner, job),
                             .n_allowed = most > job->n_attempts ? most - job->n_attempts : 0,
                             .orders = !out_end_s,
-                            .chart = chart};
+                            .chart = chart,
+                            .turns_s = turns_s,
+                            .next_turn_s = turns_s,
+                            .n_turns = out_end_s && most <= SC_MAX_TURNS ? most : 0};
 
+    memset(turns_s, 0, (layout.n_turns ? layout.n_turns : 1) * sizeof *turns_s);
     for (uint32_t slot = 0; (waiting || running) && slot < planner->n_agents; slot++)
         sc_lanes_add_row(&layout, slot, waiting ? waiting : running);
     for (uint32_t pairs = 0; pairs < MAX_PAIRS; pairs += layout.n_rows) {

@@ -3,6 +3,9 @@
 
 #include "sched-core/plan/odds.h"
 
+/* A job's limit on running tasks shapes what is foreseen of it up to this size. */
+#define SC_MAX_TURNS 1024
+
 struct layout {
     struct sc_planner *planner;
     struct job *job;
@@ -12,6 +15,9 @@ struct layout {
     bool orders;
     struct sc_chart *chart;
     float end_s;
+    /* Under a limit, a task also waits for a turn: for one of that many attempts before it to end. */
+    float *turns_s, *next_turn_s;
+    uint32_t n_turns;
 };
 
 struct place {
@@ -26,6 +32,9 @@ struct place {
 
 /* Adds the agent, if it could run tasks such as `sample`, with its lanes taken by what it holds now. */
 void sc_lanes_add_row(struct layout *layout, uint32_t slot, const struct task *sample);
+
+/* When the row could start one more task of the job. */
+float sc_lanes_start_s(const struct layout *layout, const struct row *row);
 
 /* Books the place, and orders the attempt if it starts now. */
 void sc_lanes_occupy(struct layout *layout, const struct task *task, const struct place *place);

@@ -124,6 +124,26 @@ static void a_jobs_limit_holds_and_time_left_follows_it(void **state)
     assert_true(prospect.low_s < prospect.left_s && prospect.left_s < prospect.high_s);
 }
 
+static void a_chart_keeps_to_the_jobs_limit(void **state)
+{
+    struct fixture *fixture = *state;
+    struct sc_bar bars[8];
+    struct sc_chart chart = {bars, .max_count = 8};
+
+    set_job(fixture, 0, (struct sc_job){.max_running = 2});
+    set_agent(fixture, 0, machine(4, 4, 1));
+    set_agent(fixture, 1, machine(4, 4, 1));
+    add_tasks(fixture, 0, 5, 100);
+    plan(fixture);
+    assert_float_equal(sc_planner_prospect(fixture->planner, 0, &chart).left_s, 300, 15);
+    assert_int_equal(chart.count, 5);
+
+    int n_starting[3] = {0};
+    for (uint32_t i = 0; i < chart.count; i++)
+        n_starting[(int)(bars[i].start_s + 50) / 100 % 3]++;
+    assert_memory_equal(n_starting, ((int[]){2, 2, 1}), sizeof n_starting);
+}
+
 static void jobs_that_start_together_fill_the_cores_evenly(void **state)
 {
     struct fixture *fixture = *state;
@@ -498,6 +518,7 @@ int main(void)
         CASE(tasks_are_queued_only_once_they_prove_short),
         CASE(a_queued_task_is_recalled_for_a_core_that_runs_dry),
         CASE(a_jobs_limit_holds_and_time_left_follows_it),
+        CASE(a_chart_keeps_to_the_jobs_limit),
         CASE(jobs_that_start_together_fill_the_cores_evenly),
         CASE(room_is_not_kept_for_a_job_with_no_task_waiting),
         CASE(a_task_waits_for_a_fast_machine_that_will_be_free_soon),
