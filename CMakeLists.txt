@@ -20,5 +20,5 @@ if(FALLOW_TESTS)
   add_subdirectory(bench)
 endif()
 
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)

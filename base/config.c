@@ -65,9 +65,20 @@ static char *default_path(const char *name)
 
 static int note_pair(void *setting, const char *section, const char *key, const char *value)
 {
+    g_autofree char *plain = *value == '"' || *value == '\'' ? g_shell_unquote(value, NULL) : g_strdup(value);
+
     ((struct setting *)setting)->key = g_intern_string(key);
-    ((struct setting *)setting)->value = g_intern_string(value);
-    return 1;
+    ((struct setting *)setting)->value = g_intern_string(plain);
+    return plain != NULL;
+}
+
+/* Where `mark` starts a word, or NULL. */
+static char *find_mark(char *line, char mark)
+{
+    for (char *at = line; (at = strchr(at, mark)); at++)
+        if (at == line || g_ascii_isspace(at[-1]))
+            return at;
+    return NULL;
 }
 
 /* Appends every well-formed line, and reports the first that is not. inih gets one line at a time: it tells
@@ -85,11 +96,19 @@ static int read_file(const char *path, GArray *out_list, char **out_why)
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (unsigned i = 0; lines[i]; i++) {
         struct setting setting = {.line = i + 1};
-        const char *line = g_strstrip(lines[i]);
-        if (*line == '#')
-            continue;
-        if (strlen(line) <= LINE_MAX_BYTES && *line != '[' &&
-            ini_parse_string(line, note_pair, &setting) == 0) {
+        char *line = g_strstrip(lines[i]), *comment = find_mark(line, '#');
+        if (comment)
+            *comment = '\0';
+        /* inih would drop what follows, which may be meant as part of a list. */
+        if (*line != ';' && find_mark(line, ';')) {
+            error =
+                error
+                    ? error
+                    : base_fail(out_why, -EINVAL,
+                                "%s:%u: start a comment with #, and part a list with commas, not with \";\".",
+                                path, setting.line);
+        } else if (strlen(line) <= LINE_MAX_BYTES && *line != '[' &&
+                   ini_parse_string(line, note_pair, &setting) == 0) {
             if (setting.key)
                 g_array_append_val(out_list, setting);
         } else if (!error) {
@@ -168,6 +187,19 @@ static int take_arguments(const struct base_config *config, unsigned traits, voi
             error = take(config, setting, settings, out_why);
     }
     return error;
+}
+
+static int check_whole(const struct base_config *config, const GArray *list, const void *settings,
+                       char **out_why)
+{
+    g_autofree char *why = NULL;
+    const char *key = config->find_fault ? config->find_fault(settings, &why) : NULL;
+
+    if (!key)
+        return 0;
+    if (find(config->arguments, key))
+        return base_fail(out_why, -EINVAL, "--%s %s", key, why);
+    return base_fail(out_why, -EINVAL, "%s:%u: %s %s", config->path, find(list, key)->line, key, why);
 }
 
 /* ---- Texts */
@@ -290,7 +322,8 @@ void base_config_load(struct base_config *config, int argc, char **argv, void *s
     if (!config->path && !find(config->arguments, "state"))
         config->path = default_path(config->name);
     if (take_file(config, config->at_start, settings, &why) < 0 ||
-        take_arguments(config, 0, settings, &why) < 0)
+        take_arguments(config, 0, settings, &why) < 0 ||
+        check_whole(config, config->at_start, settings, &why) < 0)
         base_die(BASE_EXIT_USAGE, "%s", why);
     if (only_checks)
         exit(BASE_EXIT_DONE);
@@ -315,7 +348,8 @@ bool base_config_reload(const struct base_config *config, void *settings)
     g_autofree char *why = NULL;
 
     if (take_file(config, now, settings, &why) < 0 ||
-        take_arguments(config, BASE_OPTION_LIVE, settings, &why) < 0) {
+        take_arguments(config, config->find_fault ? 0 : BASE_OPTION_LIVE, settings, &why) < 0 ||
+        check_whole(config, now, settings, &why) < 0) {
         base_warn("%s\nThe settings stay as they were.", why);
         return false;
     }

@@ -29,6 +29,9 @@ struct base_config {
     const char *usage, *examples;
     const struct base_option *options;
     size_t n_options;
+    /* May be NULL. It sees all settings together, and returns NULL or a key that was given and is at fault.
+     * The message goes on from that key's name. */
+    const char *(*find_fault)(const void *settings, char **out_why);
 
     char *path; /* of the file, or NULL if there is none to reload */
     bool is_path_given;

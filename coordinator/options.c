@@ -6,6 +6,7 @@
 #include "base/config.h"
 #include "base/log.h"
 #include "base/paths.h"
+#include "coordinator/web/web.h"
 #include "wire/format/message.h"
 #include "wire/net/socket.h"
 
@@ -77,6 +78,11 @@ TAKER(take_embedded)
     return 0;
 }
 
+static const char *find_fault(const void *settings, char **out_why)
+{
+    return coord_web_find_fault(&((const struct coord_options *)settings)->web, out_why);
+}
+
 static const struct base_option table[] = {
     {"state", "DIR",
      "where the key, the queue and files are kept\n"
@@ -115,6 +121,7 @@ static struct base_config config = {
     "  fallow-coordinator invite user     # for `fallow login TOKEN`\n",
     table,
     G_N_ELEMENTS(table),
+    find_fault,
 };
 
 struct coord_options coord_options_load(int argc, char **argv)

@@ -93,7 +93,7 @@ static void print_help(FILE *out)
           "Run many tasks on a pool of idle desktops, or on this machine if you have joined none.\n\n",
           out);
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-        fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-9s  %s\n", commands[i]->name, commands[i]->summary);
     fputs("\nEach command has --help. Exit status: 0 done, 1 a task failed, 2 wrong call or input,\n"
           "3 pool unreachable.\n\n"
           "Example:\n"

@@ -81,7 +81,7 @@ class Command:
         return self.text.split(self.usage, 1)[1]
 
     def options(self) -> list[str]:
-        terms = re.findall(r"^  (-\S+(?:, -\S+)*)", self.body, re.M)
+        terms = re.findall(r"^  (-[^\s,]+(?:, -[^\s,]+)*)", self.body, re.M)
         return sorted({"--help", *re.findall(r"--[a-z][a-z-]*", " ".join([self.usage, *terms]))})
 
     def words(self) -> list[str]:

@@ -45,6 +45,12 @@ def status_kib(pid: int, field: str) -> int:
     return int(text.split(field + ":")[1].split()[0])
 
 
+def make_certificate(cert: Path, key: Path) -> None:
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                    "-subj", "/CN=pool", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
+                   check=True, capture_output=True)
+
+
 class Daemon:
     def __init__(self, command: Sequence[Word], state: Path) -> None:
         self.command = [*command, "--state", state]

@@ -106,14 +106,14 @@ void view_attempts_add_results(GArray *attempts, struct bytes results, double no
     g_array_sort(attempts, by_lane_and_time);
 }
 
-struct view_gantt *view_attempts_gantt(const GArray *attempts, double now_wall_s)
+struct view_gantt *view_attempts_gantt(const GArray *attempts, double now_wall_s, bool shows_past)
 {
     const struct view_attempt *all = (const struct view_attempt *)attempts->data;
     double left_s = 0, right_s = -INFINITY;
     bool has_lanes = false;
 
     for (guint i = 0; i < attempts->len; i++) {
-        left_s = has_ended(&all[i]) ? fmin(left_s, all[i].bar.start_s) : left_s;
+        left_s = shows_past ? fmin(left_s, all[i].bar.start_s) : left_s;
         right_s = isfinite(all[i].bar.end_s) ? fmax(right_s, all[i].bar.end_s) : right_s;
         has_lanes |= all[i].bar.lane > 0;
     }

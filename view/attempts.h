@@ -16,5 +16,5 @@ GArray *view_attempts_of(const msg_Plan *plan);
  * then, and keeps the order. */
 void view_attempts_add_results(GArray *attempts, struct bytes results, double now_unix_s);
 
-/* A new chart from the first attempt's start, or from now if none has ended. `now_wall_s` is the clock. */
-struct view_gantt *view_attempts_gantt(const GArray *attempts, double now_wall_s);
+/* A new chart from the first attempt's start, or else from now. `now_wall_s` is the clock. */
+struct view_gantt *view_attempts_gantt(const GArray *attempts, double now_wall_s, bool shows_past);

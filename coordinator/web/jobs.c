@@ -64,7 +64,7 @@ static json_t *chart_json(const struct coord_visit *visit, const struct coord_pe
     view_attempts_add_results(attempts, bytes_of(results), visit->now_unix_s);
 
     double now_wall_s = visit->now_unix_s + (double)offset_s;
-    struct view_gantt *gantt = view_attempts_gantt(attempts, now_wall_s);
+    struct view_gantt *gantt = view_attempts_gantt(attempts, now_wall_s, true);
     json_t *chart = gantt_json(gantt, now_wall_s);
     view_gantt_free(gantt);
     return chart;

@@ -1,5 +1,7 @@
 /* From the options to a dashboard that listens. */
 #include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 
 #include "base/auto.h"
@@ -20,6 +22,16 @@ static int read_pem(const char *path, const char **out_text, char **out_why)
     return 0;
 }
 
+static bool is_off(const struct coord_web_options *options)
+{
+    return options->address && g_ascii_strcasecmp(options->address, "off") == 0;
+}
+
+static const char *key_path_of(const struct coord_web_options *options)
+{
+    return options->key_path ? options->key_path : options->cert_path;
+}
+
 static int read_address(const struct coord_web_options *options, msg_WebPass *place, char **out_why)
 {
     const char *address = options->address ? options->address : options->cert_path ? "" : LOOPBACK;
@@ -28,14 +40,52 @@ static int read_address(const struct coord_web_options *options, msg_WebPass *pl
     uint16_t port;
 
     if (wire_address_split(address, &host, &port) < 0)
-        return base_fail(out_why, -EINVAL, "--web takes HOST:PORT or \"off\", not \"%s\"", address);
+        return base_fail(out_why, -EINVAL, "takes HOST:PORT or \"off\", not \"%s\".", address);
     if (!options->cert_path && !wire_host_is_loopback(host))
         return base_fail(out_why, -EACCES,
-                         "without --web-cert it listens only on loopback, and \"%s\" is not", address);
+                         "takes only \"off\" or a loopback address, not \"%s\", unless web-cert is set.",
+                         address);
     *place = (msg_WebPass){.port = colon && !strchr(colon, ']') ? port : DEFAULT_PORT,
                            .has_tls = options->cert_path};
     g_strlcpy(place->host, host, sizeof place->host);
     return 0;
+}
+
+static const char *find_pem_fault(const struct coord_web_options *options, char **out_why)
+{
+    SSL_CTX *trial = SSL_CTX_new(TLS_server_method());
+    const char *key = NULL;
+
+    SSL_CTX_set_default_passwd_cb_userdata(trial, "");
+    if (SSL_CTX_use_certificate_chain_file(trial, options->cert_path) != 1) {
+        key = "web-cert";
+        *out_why =
+            g_strdup_printf("takes a readable certificate in PEM, which %s is not.", options->cert_path);
+    } else if (SSL_CTX_use_PrivateKey_file(trial, key_path_of(options), SSL_FILETYPE_PEM) != 1 ||
+               SSL_CTX_check_private_key(trial) != 1) {
+        key = options->key_path ? "web-key" : "web-cert";
+        *out_why = g_strdup_printf("leads to %s, where the certificate's key cannot be read.\n"
+                                   "Name that key with web-key: in PEM, with no passphrase.",
+                                   key_path_of(options));
+    }
+    ERR_clear_error();
+    SSL_CTX_free(trial);
+    return key;
+}
+
+const char *coord_web_find_fault(const struct coord_web_options *options, char **out_why)
+{
+    msg_WebPass place;
+
+    if (is_off(options))
+        return NULL;
+    if (options->key_path && !options->cert_path) {
+        *out_why = g_strdup("needs web-cert too.");
+        return "web-key";
+    }
+    if (read_address(options, &place, out_why) < 0)
+        return "web";
+    return options->cert_path ? find_pem_fault(options, out_why) : NULL;
 }
 
 /* A coordinator that was not asked for a port takes any other if the usual one is busy. */
@@ -62,10 +112,8 @@ static int serve(struct coord_web *web, const struct coord_web_options *options,
                  char **out_why)
 {
     struct coord_http_setup setup = {web->pool->loop, .handle = coord_web_route, .context = web};
-    const char *key_path = options->key_path ? options->key_path : options->cert_path;
+    const char *key_path = key_path_of(options);
 
-    if (key_path && !options->cert_path)
-        return base_fail(out_why, -EINVAL, "--web-key needs --web-cert");
     if (read_address(options, &web->place, out_why) < 0)
         return -EINVAL;
     if (key_path && (read_pem(options->cert_path, &setup.cert, out_why) < 0 ||
@@ -85,7 +133,7 @@ void coord_web_start(struct coord_pool *pool, const struct coord_web_options *op
     g_autofree struct coord_web *web = g_new(struct coord_web, 1);
     g_autofree char *why = NULL;
 
-    if (g_strcmp0(options->address, "off") == 0)
+    if (is_off(options))
         return;
     *web = (struct coord_web){pool, .start_unix_s = base_unix_s()};
     if (serve(web, options, is_asked, &why) < 0) {

@@ -9,3 +9,6 @@ void coord_web_start(struct coord_pool *pool, const struct coord_web_options *op
 
 /* Answers a WebPass. */
 int coord_web_grant(struct coord_peer *peer, const msg_Message *message);
+
+/* NULL, or the option that would keep the dashboard from starting, as base_config's find_fault. */
+const char *coord_web_find_fault(const struct coord_web_options *options, char **out_why);

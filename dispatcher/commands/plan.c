@@ -14,7 +14,7 @@ static struct view_gantt *gantt_of(const GArray *bars)
     g_autoptr(GDateTime) now = g_date_time_new_now_local();
     int64_t wall_s = g_date_time_to_unix(now) + g_date_time_get_utc_offset(now) / G_TIME_SPAN_SECOND;
 
-    return view_attempts_gantt(bars, (double)wall_s);
+    return view_attempts_gantt(bars, (double)wall_s, false);
 }
 
 static void print_json(const msg_Plan *plan, const GArray *bars)

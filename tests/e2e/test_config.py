@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from conftest import require_root
-from harness import PATIENCE_S, Daemon, wait_for
+from harness import PATIENCE_S, Daemon, make_certificate, wait_for
 
 
 def check(programs, daemon, path, *words, **options):
@@ -28,6 +28,8 @@ def reload(daemon, path, text, outcome):
     ("cores = many", 'cores takes a whole number from 1'),
     ("colour = blue", 'there is no key "colour"'),
     ("embedded = x", 'there is no key "embedded"'),
+    ("hours = mon-fri 19-7 ; sat-sun", "start a comment with #"),
+    ('policy = "gentle', "a line is `key = value`"),
     ("cores 4", "a line is `key = value`"),
     ("[agent]", "a line is `key = value`"),
     ("hours = " + "9-17, " * 40, "a line is `key = value`"),
@@ -45,6 +47,21 @@ def test_a_bad_line_is_named(programs, folder, line, cause):
     assert done.returncode == 2 and done.stderr.startswith(f"fallow-agentd: {path}:4: {cause}")
 
 
+@pytest.mark.parametrize("line, cause", [
+    ("web = 0.0.0.0:7412", 'web takes only "off" or a loopback address'),
+    ("web = 8080", "web takes HOST:PORT"),
+    ("web-cert = /nonexistent", "web-cert takes a readable certificate"),
+    ("web-key = /nonexistent", "web-key needs web-cert"),
+    ("listen = 7411", "listen takes HOST:PORT"),
+    ("address = <pool>:7411", "address takes HOST:PORT"),
+])
+def test_a_line_that_would_stop_the_coordinator_is_named(programs, folder, line, cause):
+    path = folder / "coordinator.conf"
+    path.write_text(f"\n{line}\n")
+    done = check(programs, "fallow-coordinator", path)
+    assert done.returncode == 2 and done.stderr.startswith(f"fallow-coordinator: {path}:2: {cause}")
+
+
 def test_a_file_that_is_named_must_exist(programs, folder):
     done = check(programs, "fallow-coordinator", folder / "absent")
     assert done.returncode == 2 and "absent" in done.stderr
@@ -54,7 +71,9 @@ def test_a_file_that_is_named_must_exist(programs, folder):
 def test_every_option_is_a_key_whose_example_is_valid(programs, folder, daemon):
     example = subprocess.check_output([programs / daemon, "--example-config"], text=True)
     options = re.findall(r"^  --([a-z-]+)", subprocess.check_output([programs / daemon, "--help"], text=True), re.M)
-    lines = re.findall(r"^#([a-z].*)", example.replace("= /data", "= /usr"), re.M)
+    make_certificate(folder / "web.pem", folder / "web.key")
+    lines = re.findall(r"^#([a-z].*)", example.replace("= /data", "= /usr").replace("/etc/fallow/web", f"{folder}/web"),
+                       re.M)
     assert [line.split()[0] for line in lines] == options[:options.index("config")]
     (folder / "all.conf").write_text("\n".join(lines))
     assert check(programs, daemon, folder / "all.conf").stderr == ""
@@ -98,9 +117,10 @@ def test_a_coordinator_says_when_it_is_ready_and_reloads_its_address(programs, f
                         folder / "coordinator")
         try:
             port = re.fullmatch(r"READY=1\nSTATUS=Listening on 127.0.0.1:(\d+)", systemd.recv(999).decode())[1]
-            assert "restart: listen" in reload(daemon, path, f"address = localhost:{port}\n", "reloaded")
+            assert "restart: listen" in reload(daemon, path, f'address = "localhost:{port}" # here\n', "reloaded")
             assert f"at localhost:{port} as" in leads_to()
             reload(daemon, path, "address = nowhere:x\n", "stay as they were")
+            reload(daemon, path, "web = 0.0.0.0\n", "stay as they were")
             assert f"at localhost:{port} as" in leads_to()
         finally:
             daemon.stop()

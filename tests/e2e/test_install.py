@@ -31,7 +31,9 @@ def test_the_units_are_valid_and_name_the_installed_programs(programs):
 
 def test_every_command_has_a_man_page_with_all_its_options(programs):
     pages = {path.name.split(".")[0]: path for path in programs.parent.glob("share/man/man?/*")}
-    listed = re.findall(r"^  ([a-z]+)  ", subprocess.check_output([programs / "fallow", "--help"], text=True), re.M)
+    table = subprocess.check_output([programs / "fallow", "--help"], text=True).partition("Example")[0]
+    listed = re.findall(r"^  ([a-z]+)  ", table, re.M)
+    assert len(listed) == table.count("\n  ")
     calls = [["fallow", word] for word in listed] + [["fallow-agentd"], ["fallow-agentd", "enrol"],
                                                      ["fallow-coordinator", "invite"], ["fallow-coordinator", "drain"]]
     for program, *words in calls:
@@ -40,6 +42,12 @@ def test_every_command_has_a_man_page_with_all_its_options(programs):
         shown = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou"], input=page, capture_output=True)
         assert shown.stderr == b""
         assert all(option in shown.stdout.decode() for option in re.findall(r"--[a-z-]+", told))
+
+
+def test_the_installed_manual_has_no_dead_link(programs):
+    links = [page.parent / target for page in (programs.parent / "share/doc/fallow").rglob("*.md")
+             for target in re.findall(r"]\((?!https?:)([^)#]+)", page.read_text())]
+    assert len(links) > 50 and [link for link in links if not link.exists()] == []
 
 
 BASH = 'source "$0"/bash-completion/completions/fallow; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _fallow; ' \
@@ -52,6 +60,7 @@ ZSH = 'compadd() { shift; print -- ${(M)@:#$PREFIX*} }; _files() { print }; word
 @pytest.mark.parametrize("shell, script", [("bash", BASH), ("zsh", ZSH)], ids=["bash", "zsh"])
 def test_completion(programs, shell, script):
     for line, offered in {"fallow ru": "run", "fallow run --tim": "--time-limit", "fallow run gzip ": "",
+                          "fallow run --k": "--keep-order",
                           "fallow plugin ": "new list help", "fallow-coordinator invite a": "agent admin",
                           "fallow-agentd --cores 2 --pol": "--policy", "fallow-agentd e": "enrol"}.items():
         words = [shell, "-c", script, programs.parent / "share", *line.split(" ")]

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import CRASH, PATIENCE_S, ROOT, Pool, wait_for
+from harness import CRASH, PATIENCE_S, Pool, ROOT, make_certificate, wait_for
 from test_admin import admin, credentials
 from web import Visitor, crowd_of, logged_in
 
@@ -173,12 +173,10 @@ def test_idle_and_vanishing_connections_are_bounded_and_leave_the_pool_alone(poo
 
 def test_beyond_loopback_it_needs_a_certificate(programs, folder):
     cert, key = folder / "cert.pem", folder / "key.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                    "-subj", "/CN=pool", "-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key],
-                   check=True, capture_output=True)
-    assert "only on loopback" in refusal_of(programs, folder, "--web", ":0")
-    assert "needs --web-cert" in refusal_of(programs, folder, "--web-key", key)
-    assert "must be a pair" in refusal_of(programs, folder, *ANY_PORT, "--web-cert", cert)
+    make_certificate(cert, key)
+    assert "or a loopback address" in refusal_of(programs, folder, "--web", ":0")
+    assert "needs web-cert" in refusal_of(programs, folder, "--web-key", key)
+    assert "key cannot be read" in refusal_of(programs, folder, *ANY_PORT, "--web-cert", cert)
     assert "absent.pem" in refusal_of(programs, folder, *ANY_PORT, "--web-cert", folder / "absent.pem")
 
     with Pool(programs, folder, options=[*ANY_PORT, "--web-cert", cert, "--web-key", key]) as pool:

@@ -33,9 +33,12 @@ static void ended_attempts_take_the_lanes_that_were_free(void **state)
     add_result(results, 4, "", NOW_S - 500, 1);
 
     g_autoptr(GArray) attempts = view_attempts_of(&(msg_Plan){.bars = bytes_of(bars)});
-    view_attempts_add_results(attempts, bytes_of(results), NOW_S);
-    struct view_gantt *gantt = view_attempts_gantt(attempts, NOW_S);
+    struct view_gantt *gantt = view_attempts_gantt(attempts, NOW_S, true);
+    assert_float_equal(gantt->wall_s, NOW_S - 30, 0.01);
+    view_gantt_free(gantt);
 
+    view_attempts_add_results(attempts, bytes_of(results), NOW_S);
+    gantt = view_attempts_gantt(attempts, NOW_S, true);
     assert_string_equal(lane_of(gantt, 0), "lab:1");
     assert_string_equal(lane_of(gantt, 1), "lab:2");
     assert_string_equal(lane_of(gantt, 2), "lab:1");
@@ -57,7 +60,7 @@ static void times_that_are_no_numbers_leave_the_chart_finite(void **state)
     add_result(results, 2, "lab", -1e300, NAN);
     add_result(results, 3, "lab", NOW_S - 5, -1);
     view_attempts_add_results(attempts, bytes_of(results), NOW_S);
-    struct view_gantt *gantt = view_attempts_gantt(attempts, NOW_S);
+    struct view_gantt *gantt = view_attempts_gantt(attempts, NOW_S, true);
 
     assert_true(isfinite(gantt->span_s) && isfinite(gantt->wall_s));
     assert_in_range(view_gantt_ticks(gantt, ticks, 8), 1, 8);

@@ -11,6 +11,7 @@
 #include "base/auto.h"
 #include "base/log.h"
 
+#define HOST_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_:%"
 #define CONNECT_TIMEOUT_S 5
 #define BIND_TRIES 100
 #define BIND_PAUSE_US 10000
@@ -27,7 +28,9 @@ int wire_address_split(const char *address, char **out_host, uint16_t *out_port)
     size_t size = strcspn(host, bracketed ? "]" : ":");
     guint64 port = WIRE_DEFAULT_PORT;
 
-    if (strpbrk(address, "/ ") || (bracketed && !host[size]))
+    /* Digits alone are a port that lacks its colon. */
+    if (strspn(host, HOST_LETTERS) < size || (size && strspn(host, G_CSET_DIGITS) == size && !bracketed) ||
+        (bracketed && !host[size]))
         return -EINVAL;
     const char *rest = host + size + bracketed;
     if (*rest && (*rest != ':' || !g_ascii_string_to_unsigned(rest + 1, 10, 0, UINT16_MAX, &port, NULL)))

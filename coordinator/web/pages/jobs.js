@@ -43,8 +43,9 @@ function chartCard(job) {
   const { lanes, bars } = chart;
   const drawn = new Set(bars.map((bar) => bar[1])).size;
   const isGuess = job.finished === null && job.seconds_left === null;
+  const nothing = job.finished === null ? "No task has run or is planned." : "No task ran to its end.";
 
-  if (!bars.length) return card("Tasks over time", null, empty("No task has run or is planned."));
+  if (!bars.length) return card("Tasks over time", null, empty(nothing));
   return card("Tasks over time", [
     chart === job.chart ? "A row for each core." : `A row for each of ${lanes.length} cores, as a sample.`,
     drawn < job.tasks && `It has ${number(drawn)} of the ${count(job.tasks, "task")}.`,
@@ -69,7 +70,8 @@ export async function jobPage(get, id) {
       html("p", {}, prose(job.why[0].toUpperCase() + job.why.slice(1)))),
     tiles(
       ["Done", number(job.done), `of ${count(job.tasks, "task")}${job.open ? " so far" : ""}`],
-      ["Running", number(job.running), `${number(job.tasks - job.done - job.failed - job.running)} not started`],
+      ["Running", number(job.running),
+        `${number(job.tasks - job.done - job.failed - job.running)} ${job.finished === null ? "waiting" : "unfinished"}`],
       ["Failed", number(job.failed), job.failed ? "see below" : "none"],
       finishTile(job)),
     chartCard(job),
