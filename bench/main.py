@@ -10,6 +10,7 @@ import crowd
 import faults
 import forecast
 import jobs
+import mapping
 import md
 import owner
 import planning
@@ -18,7 +19,7 @@ import software
 
 
 def main(names: list[str]) -> int:
-    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd
+    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

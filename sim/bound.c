@@ -2,35 +2,12 @@
 
 #include "sim/sim.h"
 
-/* Walks a machine's trace from `from_s` until `until_s`, or until it has done `most_s` of work; with
- * `in_one_go`, an outage loses what was done. Returns the work, and sets the time. */
-static double work_s_of(const struct sim_machine *machine, double from_s, double *until_s, double most_s,
-                        bool in_one_go)
-{
-    double work_s = 0;
-
-    for (guint i = MAX(sim_machine_seek(machine, from_s), 1); i < machine->changes->len; i++) {
-        const struct sim_change *change = sim_change_at(machine, i - 1);
-        double start_s = fmax(change->time_s, from_s),
-               end_s = fmin(sim_change_at(machine, i)->time_s, *until_s);
-        double rate = change->load == SIM_OFF ? 0 : machine->index * (1.0 - change->load);
-        if (start_s >= *until_s)
-            break;
-        if (rate > 0 && work_s + rate * (end_s - start_s) >= most_s) {
-            *until_s = start_s + (most_s - work_s) / rate;
-            return most_s;
-        }
-        work_s = change->load == SIM_OFF && in_one_go ? 0 : work_s + rate * (end_s - start_s);
-    }
-    return work_s;
-}
-
 static double pool_work_s(const struct sim_world *world, double from_s, double until_s)
 {
     double work_s = 0;
 
     for (guint i = 0; i < world->machines->len; i++)
-        work_s += work_s_of(sim_machine_at(world, i), from_s, &until_s, INFINITY, false);
+        work_s += sim_machine_work_s(sim_machine_at(world, i), from_s, &until_s, INFINITY, false);
     return work_s;
 }
 
@@ -39,7 +16,7 @@ static double round_end_s(const struct sim_world *world, double from_s, double t
     double low_s = INFINITY, high_s;
 
     for (guint i = 0; i < world->machines->len; i++)
-        work_s_of(sim_machine_at(world, i), from_s, &low_s, heaviest_s, true);
+        sim_machine_work_s(sim_machine_at(world, i), from_s, &low_s, heaviest_s, true);
     for (high_s = low_s; high_s < INFINITY && pool_work_s(world, from_s, high_s) < total_s;) {
         low_s = high_s;
         high_s = high_s - from_s > 1e10 ? INFINITY : from_s + 2 * (high_s - from_s) + 1;

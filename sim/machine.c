@@ -18,6 +18,27 @@ guint sim_machine_seek(const struct sim_machine *machine, double time_s)
     return low;
 }
 
+double sim_machine_work_s(const struct sim_machine *machine, double from_s, double *until_s, double most_s,
+                          bool in_one_go)
+{
+    double work_s = 0;
+
+    for (guint i = MAX(sim_machine_seek(machine, from_s), 1); i < machine->changes->len; i++) {
+        const struct sim_change *change = sim_change_at(machine, i - 1);
+        double start_s = fmax(change->time_s, from_s),
+               end_s = fmin(sim_change_at(machine, i)->time_s, *until_s);
+        double rate = change->load == SIM_OFF ? 0 : machine->index * (1.0 - change->load);
+        if (start_s >= *until_s)
+            break;
+        if (rate > 0 && work_s + rate * (end_s - start_s) >= most_s) {
+            *until_s = start_s + (most_s - work_s) / rate;
+            return most_s;
+        }
+        work_s = change->load == SIM_OFF && in_one_go ? 0 : work_s + rate * (end_s - start_s);
+    }
+    return work_s;
+}
+
 void sim_machine_change(struct sim_machine *machine, double time_s, float load)
 {
     guint count = machine->changes->len;

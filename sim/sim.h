@@ -88,6 +88,11 @@ static inline const struct sim_change *sim_change_at(const struct sim_machine *m
 /* The index of the first change after `time_s`. */
 guint sim_machine_seek(const struct sim_machine *machine, double time_s);
 
+/* Walks a machine's trace from `from_s` until `until_s`, or until it has done `most_s` of work; with
+ * `in_one_go`, an outage loses what was done. Returns the work, and sets the time. */
+double sim_machine_work_s(const struct sim_machine *machine, double from_s, double *until_s, double most_s,
+                          bool in_one_go);
+
 /* Adds a change after the others, unless the load stays as it is. */
 void sim_machine_change(struct sim_machine *machine, double time_s, float load);
 

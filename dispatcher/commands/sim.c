@@ -14,6 +14,7 @@
 struct wishes {
     const char *pool, *job, *events, *svg;
     struct disp_moment start;
+    struct disp_sim_program program;
     enum sc_policy policy;
     uint32_t seed;
     double error, failures_s; /* or 0 */
@@ -73,27 +74,42 @@ static bool take_value(struct wishes *wishes, int option, const char *text)
             base_die(BASE_EXIT_USAGE, "--example takes paper, not \"%s\".", text);
         return true;
     default:
-        return false;
+        return disp_sim_take_program_option(&wishes->program, option, text);
     }
 }
 
 static struct wishes parse_options(const struct disp_command *command, int argc, char **argv)
 {
     static const struct option options[] = {
-        {"pool", required_argument, NULL, 'p'},     {"job", required_argument, NULL, 'J'},
-        {"start", required_argument, NULL, 's'},    {"policy", required_argument, NULL, 'P'},
-        {"seed", required_argument, NULL, 'S'},     {"events", required_argument, NULL, 'e'},
-        {"svg", required_argument, NULL, 'v'},      {"error", required_argument, NULL, 'E'},
-        {"failures", required_argument, NULL, 'F'}, {"example", required_argument, NULL, 'x'},
-        {"no-copies", no_argument, NULL, 'n'},      {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},           {0},
+        {"pool", required_argument, NULL, 'p'},
+        {"job", required_argument, NULL, 'J'},
+        {"start", required_argument, NULL, 's'},
+        {"policy", required_argument, NULL, 'P'},
+        {"seed", required_argument, NULL, 'S'},
+        {"events", required_argument, NULL, 'e'},
+        {"svg", required_argument, NULL, 'v'},
+        {"error", required_argument, NULL, 'E'},
+        {"failures", required_argument, NULL, 'F'},
+        {"example", required_argument, NULL, 'x'},
+        {"no-copies", no_argument, NULL, 'n'},
+        {"json", no_argument, NULL, 'j'},
+        {"ranks", required_argument, NULL, DISP_SIM_RANKS},
+        {"pattern", required_argument, NULL, DISP_SIM_PATTERN},
+        {"iterations", required_argument, NULL, DISP_SIM_ITERATIONS},
+        {"compute", required_argument, NULL, DISP_SIM_COMPUTE},
+        {"message", required_argument, NULL, DISP_SIM_MESSAGE},
+        {"state", required_argument, NULL, DISP_SIM_STATE},
+        {"site", required_argument, NULL, DISP_SIM_SITE},
+        {"link", required_argument, NULL, DISP_SIM_LINK},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     static const char path_letters[] = "pJev";
-    struct wishes wishes = {.seed = 1};
+    struct wishes wishes = {.program = disp_sim_usual_program, .seed = 1};
     const char **paths[] = {&wishes.pool, &wishes.job, &wishes.events, &wishes.svg};
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (strchr(path_letters, option))
+        if (option < DISP_SIM_RANKS && strchr(path_letters, option))
             *paths[strchr(path_letters, option) - path_letters] = optarg;
         else if (option == 'j')
             wishes.json = true;
@@ -108,6 +124,13 @@ static struct wishes parse_options(const struct disp_command *command, int argc,
                                   "Leave two weeks or more before it, for forecasts to learn from.");
     if (wishes.is_paper && (wishes.pool || wishes.job))
         base_die(BASE_EXIT_USAGE, "--example brings its own pool and job.\nLeave out --pool and --job.");
+    if (wishes.program.is_asked && !wishes.program.is.n_ranks)
+        base_die(BASE_EXIT_USAGE, "a parallel program needs --ranks N.\nSee `fallow sim --help`.");
+    if (wishes.program.is_asked && (wishes.job || wishes.events || wishes.svg || wishes.has_policy ||
+                                    wishes.error > 0 || wishes.no_copies || wishes.is_paper))
+        base_die(BASE_EXIT_USAGE,
+                 "--ranks simulates a program, and not a job of tasks.\n"
+                 "Of the other options, keep only --pool, --start, --seed, --failures and --json.");
     return wishes;
 }
 
@@ -128,15 +151,18 @@ static struct disp_scenario scenario_of(const struct wishes *wishes)
     if (wishes->pool)
         disp_sim_read_pool(&world, wishes->pool, wishes->start);
     else
-        world.start_s = sim_office_add(&world, wishes->is_paper ? 5 : OFFICE_MACHINES,
-                                       use_stream(random, wishes, STREAM_OFFICE));
+        world.start_s = sim_office_add(
+            &world,
+            wishes->is_paper ? 5
+                             : CLAMP(2 * wishes->program.is.n_ranks, OFFICE_MACHINES, DISP_SIM_MAX_MACHINES),
+            use_stream(random, wishes, STREAM_OFFICE));
 
     use_stream(random, wishes, STREAM_JOB);
     if (wishes->job)
         disp_sim_read_job(&world, wishes->job);
     else if (wishes->is_paper)
         disp_sim_make_paper_job(&world);
-    else
+    else if (!wishes->program.is_asked)
         disp_sim_make_job(&world, TASKS_PER_MACHINE * world.machines->len, 7200, 0.8, random);
 
     if (wishes->error > 0)
@@ -144,7 +170,8 @@ static struct disp_scenario scenario_of(const struct wishes *wishes)
     for (guint i = 0; wishes->failures_s > 0 && i < world.machines->len; i++)
         sim_machine_add_failures(&g_array_index(world.machines, struct sim_machine, i), world.start_s,
                                  wishes->failures_s, use_stream(random, wishes, STREAM_FAILURES + i));
-    return (struct disp_scenario){world, !wishes->pool, !wishes->job, sim_lower_bound_s(&world)};
+    return (struct disp_scenario){world, !wishes->pool, !wishes->job,
+                                  wishes->program.is_asked ? 0 : sim_lower_bound_s(&world)};
 }
 
 static int run_sim(const struct disp_command *command, int argc, char **argv)
@@ -156,6 +183,11 @@ static int run_sim(const struct disp_command *command, int argc, char **argv)
     bool compares = !wishes.has_policy && !wishes.json, has_finished = false;
     enum sc_policy end = compares ? SC_N_POLICIES : wishes.policy + 1;
 
+    if (wishes.program.is_asked) {
+        disp_sim_report_program(&scenario, &wishes.program, wishes.json);
+        sim_world_fini(&scenario.world);
+        return BASE_EXIT_DONE;
+    }
     for (enum sc_policy policy = wishes.policy; policy < end; policy++) {
         results[policy] = sim_run(&scenario.world, policy);
         has_finished |= results[policy].is_complete;
@@ -205,10 +237,21 @@ const struct disp_command disp_sim = {
     "  --events FILE    write task,machine,start,end,outcome for each attempt\n"
     "  --svg FILE       draw the attempts over the owners' load\n"
     "\n"
+    "Instead of a job, a parallel program, with its machines reserved once or at each iteration:\n"
+    "  --ranks N        each takes a machine\n"
+    "  --pattern NAME   random, pairs, ring, one-to-all or all-to-all (default: each)\n"
+    "  --iterations N   of computing and then sending messages (default 200)\n"
+    "  --compute T      a rank's work in one, on the reference core (default 1m)\n"
+    "  --message SIZE   of each message (default 1M)\n"
+    "  --state SIZE     what a rank takes along to another machine (default 100M)\n"
+    "  --site N         machines around each switch, at 1 Gbit/s (default 10)\n"
+    "  --link MBITS     a second between two switches (default 100)\n"
+    "\n"
     "The limits are 10,000 machines and 1,000,000 tasks.\n"
     "\n"
     "Examples:\n"
     "  fallow sim --error 2 --svg office.svg\n"
+    "  fallow sim --ranks 8 --message 20M\n"
     "  fallow sim --pool lab.csv --job sweep.csv --start 2027-02-01T09:00 --policy paper --json\n",
     run_sim,
 };

@@ -3,7 +3,7 @@
 
 #include "dispatcher/draw/gantt.h"
 #include "dispatcher/forecast/forecast.h"
-#include "sim/sim.h"
+#include "sim/program.h"
 
 #define DISP_SIM_MAX_MACHINES 10000
 #define DISP_SIM_MAX_TASKS 1000000
@@ -31,6 +31,32 @@ void disp_sim_make_paper_job(struct sim_world *world);
 
 /* Replaces every estimate with its cost, off by `factor` at one standard deviation. */
 void disp_sim_misjudge(struct sim_world *world, double factor, GRand *random);
+
+/* ---- program.c */
+
+enum disp_sim_program_option {
+    DISP_SIM_RANKS = 256,
+    DISP_SIM_PATTERN,
+    DISP_SIM_ITERATIONS,
+    DISP_SIM_COMPUTE,
+    DISP_SIM_MESSAGE,
+    DISP_SIM_STATE,
+    DISP_SIM_SITE,
+    DISP_SIM_LINK,
+};
+
+struct disp_sim_program {
+    struct sim_program is;
+    enum sim_pattern pattern; /* or SIM_N_PATTERNS for each */
+    bool is_asked;
+};
+
+extern const struct disp_sim_program disp_sim_usual_program;
+
+/* False if the option is none of these. */
+bool disp_sim_take_program_option(struct disp_sim_program *wishes, int option, const char *text);
+void disp_sim_report_program(const struct disp_scenario *scenario, const struct disp_sim_program *wishes,
+                             bool as_json);
 
 /* ---- schedule.c */
 

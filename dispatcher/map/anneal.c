@@ -1,0 +1,141 @@
+/* Simulated annealing of the parts of one group. Ranks on the border between two parts trade places, or move
+ * into spare room; a change for the worse is taken with a chance that falls as the temperature does. */
+#include <math.h>
+
+#include "dispatcher/map/map.h"
+
+#define N_STAGES 12
+/* The first temperature, as a share of what a rank's move typically changes, and the last before it is 0. */
+#define HOT 0.4
+#define COLD 0.08
+#define PROPOSALS_PER_EFFORT 3
+
+/* A rank that has traffic with another part. Those of one border stand together, first from its lower part.
+ */
+struct post {
+    uint64_t border; /* the lower part, the higher, and a bit for the rank's being in the higher */
+    uint32_t vertex;
+};
+
+struct annealer {
+    const struct map_graph *graph;
+    uint32_t *parts, *fill;
+    uint32_t n_parts, room;
+    GArray *posts;
+    int64_t cut;
+    double temperature;
+    uint64_t random;
+};
+
+static int by_border(const void *a, const void *b)
+{
+    const struct post *first = a, *second = b;
+    return (first->border > second->border) - (first->border < second->border);
+}
+
+/* Returns the number of arcs between parts. */
+static size_t find_posts(struct annealer *annealer)
+{
+    const struct map_graph *graph = annealer->graph;
+    g_autofree uint32_t *after_last = g_new0(uint32_t, annealer->n_parts);
+    size_t n_arcs = 0;
+
+    g_array_set_size(annealer->posts, 0);
+    for (uint32_t vertex = 0; vertex < graph->n; vertex++) {
+        uint64_t own = annealer->parts[vertex];
+        MAP_EACH_ARC (arc, graph, vertex) {
+            uint64_t other = annealer->parts[graph->to[arc]];
+            n_arcs += other != own;
+            if (other == own || after_last[other] == vertex + 1)
+                continue;
+            after_last[other] = vertex + 1;
+            struct post post = {MIN(own, other) << 32 | MAX(own, other) << 1 | (own > other), vertex};
+            g_array_append_val(annealer->posts, post);
+        }
+    }
+    g_array_sort(annealer->posts, by_border);
+    return n_arcs;
+}
+
+static int64_t loss_of_move(const struct annealer *annealer, uint32_t vertex, uint32_t to)
+{
+    const struct map_graph *graph = annealer->graph;
+    uint32_t from = annealer->parts[vertex];
+    int64_t loss = 0;
+
+    MAP_EACH_ARC (arc, graph, vertex) {
+        uint32_t part = annealer->parts[graph->to[arc]];
+        loss += graph->bytes[arc] * ((part == from) - (part == to));
+    }
+    return loss;
+}
+
+static void propose(struct annealer *annealer, uint32_t vertex, uint32_t partner)
+{
+    uint32_t *parts = annealer->parts, from = parts[vertex], to = parts[partner];
+
+    if (from == to)
+        return;
+
+    bool trades = annealer->fill[to] == annealer->room || map_draw(&annealer->random, 2);
+    int64_t loss = loss_of_move(annealer, vertex, to);
+    parts[vertex] = to;
+    loss += trades ? loss_of_move(annealer, partner, from) : 0;
+    if (loss > 0 && ((double)loss > 16 * annealer->temperature ||
+                     map_draw(&annealer->random, 1 << 24) >=
+                         expf((float)((double)-loss / annealer->temperature)) * (1 << 24))) {
+        parts[vertex] = from;
+        return;
+    }
+    annealer->cut += loss;
+    if (trades) {
+        parts[partner] = from;
+    } else {
+        annealer->fill[from]--;
+        annealer->fill[to]++;
+    }
+}
+
+static void walk_borders(struct annealer *annealer, uint32_t n_rounds)
+{
+    const struct post *low = (const struct post *)annealer->posts->data, *last = low + annealer->posts->len;
+
+    for (const struct post *high, *end; low < last; low = end) {
+        for (high = low; high->border == low->border;)
+            high++;
+        for (end = high; end < last && end->border == high->border;)
+            end++;
+        for (uint32_t round = 0; round < n_rounds; round++)
+            for (const struct post *post = low; post < end; post++)
+                propose(annealer, post->vertex,
+                        post < high ? high[map_draw(&annealer->random, (uint32_t)(end - high))].vertex
+                                    : low[map_draw(&annealer->random, (uint32_t)(high - low))].vertex);
+    }
+}
+
+int64_t map_anneal(const struct map_graph *graph, uint32_t *parts, uint32_t n_parts, uint32_t room,
+                   struct map_means means)
+{
+    g_autofree uint32_t *trial = g_memdup2(parts, graph->n * sizeof *parts),
+                        *fill = g_new0(uint32_t, n_parts);
+    g_autoptr(GArray) posts = g_array_new(FALSE, FALSE, sizeof(struct post));
+    int64_t best = map_graph_cut(graph, parts);
+    struct annealer annealer = {graph, trial, fill, n_parts, room, posts, best, .random = means.seed};
+    double swing = 0;
+
+    for (uint32_t vertex = 0; vertex < graph->n; vertex++)
+        fill[parts[vertex]]++;
+    for (int stage = 0; stage <= N_STAGES && best > 0; stage++) {
+        size_t n_arcs = find_posts(&annealer);
+        if (stage == 0)
+            swing = 2 * (double)best / (double)n_arcs * sqrt((double)graph->first[graph->n] / graph->n);
+        annealer.temperature = stage < N_STAGES ? swing * HOT * pow(COLD / HOT, stage / (N_STAGES - 1.0)) : 0;
+        walk_borders(&annealer, 1 + (uint32_t)(PROPOSALS_PER_EFFORT * means.effort * (float)graph->n /
+                                               (float)MAX(posts->len, graph->n / 4 + 1)));
+        if (annealer.cut < best) {
+            best = annealer.cut;
+            memcpy(parts, trial, graph->n * sizeof *parts);
+        }
+    }
+    return best;
+}
