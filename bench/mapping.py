@@ -15,7 +15,7 @@ from measure import PROGRAMS, heading, row, target
 Edges = list[tuple[int, int, int]]
 Topology = list[tuple[int, int]]
 # Scotch is best where it may be 5% out of balance, but then often gives two ranks one slot. "-b0" forbids that.
-STRATEGIES = [], ["-cq"], ["-cqr"], ["-b0", "-cqr"]
+STRATEGIES = "", "-cq", "-cqr", "-b0 -cqr"
 
 
 def stencil(*sides: int, wraps: bool = False) -> Edges:
@@ -99,7 +99,7 @@ class Problem:
         steps = [f"{count} {cost - inner}"
                  for (count, cost), (_, inner) in zip(self.topology, [*self.topology[1:], (1, 0)])]
         (self.folder / "tree").write_text(f"tleaf {len(steps)} {' '.join(steps)}\n")
-        return [self.judge(["scotch_gmap", "graph", "tree", "-", *strategy]) for strategy in STRATEGIES]
+        return [self.judge(["scotch_gmap", "graph", "tree", "-", *strategy.split()]) for strategy in STRATEGIES]
 
 
 def compare(name: str, problem: Problem) -> float:

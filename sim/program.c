@@ -90,7 +90,7 @@ static int by_machine(const void *a, const void *b)
 /* Waits until enough machines are on, and lists the fastest first. False if that never comes. */
 static bool poll_machines(struct run *run, bool holds_some)
 {
-    for (;; run->now_s += POLL_EVERY_S) {
+    for (;;) {
         uint32_t n_machines = run->world->machines->len, n_on = 0, n_living = 0;
         for (uint32_t i = 0; i < n_machines; i++) {
             const struct sim_machine *machine = sim_machine_at(run->world, i);
@@ -102,8 +102,10 @@ static bool poll_machines(struct run *run, bool holds_some)
         }
         if (n_living < run->program->n_ranks)
             return false;
-        if (n_on < run->program->n_ranks)
+        if (n_on < run->program->n_ranks) {
+            run->now_s += POLL_EVERY_S;
             continue;
+        }
         for (uint32_t rank = 0; holds_some && rank < run->program->n_ranks; rank++)
             run->candidates[run->homes[rank]].is_held = true;
         qsort(run->candidates, n_machines, sizeof *run->candidates, by_merit);

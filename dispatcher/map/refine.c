@@ -97,7 +97,8 @@ static uint32_t choose(struct refiner *refiner, uint32_t first_drawn)
     /* A side that is too full may touch the other nowhere. */
     else
         while (!heaps[side].count && refiner->n_drawn < n) {
-            uint32_t vertex = (first_drawn + refiner->n_drawn++) % n;
+            uint32_t vertex = first_drawn + refiner->n_drawn++;
+            vertex -= vertex < n ? 0 : n;
             if (refiner->sides[vertex] == side)
                 offer(refiner, vertex);
         }
