@@ -7,7 +7,7 @@ add_library(disp_client STATIC pool/client.c pool/embedded.c)
 target_link_libraries(disp_client PUBLIC disp_deliver wire)
 
 add_library(disp_map STATIC
-  map/anneal.c map/graph.c map/halve.c map/hosts.c map/input.c map/place.c map/refine.c map/team.c)
+  map/anneal.c map/graph.c map/halve.c map/hosts.c map/input.c map/pack.c map/place.c map/refine.c map/team.c)
 target_link_libraries(disp_map PUBLIC base_table m)
 
 add_executable(fallow-top top/main.c top/terminal.c top/view.c)

@@ -9,6 +9,8 @@
 #define ROUTING_S 1e-5
 /* Between polls that find too few machines. */
 #define POLL_EVERY_S 60
+/* Machines that a run may poll beyond once an iteration, while it waits and after outages. */
+#define SPARE_POLLED 4000000
 
 struct candidate {
     float speed; /* negative if it is off */
@@ -23,6 +25,7 @@ struct run {
     struct candidate *candidates;
     GRand *random;
     double now_s;
+    int64_t polls_left;
     struct sim_program_result result;
 };
 
@@ -90,7 +93,7 @@ static int by_machine(const void *a, const void *b)
 /* Waits until enough machines are on, and lists the fastest first. False if that never comes. */
 static bool poll_machines(struct run *run, bool holds_some)
 {
-    for (;;) {
+    while (run->polls_left--) {
         uint32_t n_machines = run->world->machines->len, n_on = 0, n_living = 0;
         for (uint32_t i = 0; i < n_machines; i++) {
             const struct sim_machine *machine = sim_machine_at(run->world, i);
@@ -112,6 +115,8 @@ static bool poll_machines(struct run *run, bool holds_some)
         qsort(run->candidates, run->program->n_ranks, sizeof *run->candidates, by_machine);
         return true;
     }
+    run->result.was_given_up = true;
+    return false;
 }
 
 /* Ranks whose machines are no longer among the chosen move, all at once, to those that are new. */
@@ -185,7 +190,13 @@ struct sim_program_result sim_program_run(const struct sim_world *world, const s
     g_autofree uint32_t *homes = g_new0(uint32_t, program->n_ranks);
     g_autofree struct candidate *candidates = g_new0(struct candidate, world->machines->len);
     g_autoptr(GRand) random = g_rand_new_with_seed(world->seed);
-    struct run run = {world, program, homes, candidates, random, world->start_s};
+    struct run run = {world,
+                      program,
+                      homes,
+                      candidates,
+                      random,
+                      world->start_s,
+                      program->n_iterations + SPARE_POLLED / world->machines->len};
 
     if (!poll_machines(&run, false))
         return run.result;

@@ -30,7 +30,8 @@ struct sim_program {
 };
 
 struct sim_program_result {
-    bool is_complete; /* false if the traces ended first */
+    bool is_complete;  /* false if the traces ended first, or */
+    bool was_given_up; /* it kept waiting for machines, or losing them */
     double makespan_s;
     double exchanging_s, moving_s;
     uint64_t n_moves;

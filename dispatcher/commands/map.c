@@ -1,6 +1,8 @@
 /* `fallow map`: the slot of each rank, as a table and as Open MPI's rank file. */
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -13,6 +15,14 @@ struct wishes {
     const char *traffic, *topology, *rank_file, *host_file;
     uint32_t host_cores, seed, n_threads;
 };
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
 
 static struct wishes parse_options(const struct disp_command *command, int argc, char **argv)
 {
@@ -54,6 +64,10 @@ static struct wishes parse_options(const struct disp_command *command, int argc,
     if (!wishes.rank_file != !wishes.host_file || (wishes.host_cores && !wishes.rank_file))
         base_die(BASE_EXIT_USAGE, "a rank file needs both --rankfile FILE and --hostfile FILE.\nThe second "
                                   "names the machines, one on each line.");
+    if (wishes.rank_file &&
+        (is_same_file(wishes.rank_file, wishes.host_file) || is_same_file(wishes.rank_file, wishes.traffic)))
+        base_die(BASE_EXIT_USAGE, "%s is an input, and would be overwritten.\nGive --rankfile another path.",
+                 wishes.rank_file);
     return wishes;
 }
 
@@ -80,7 +94,8 @@ static int run_map(const struct disp_command *command, int argc, char **argv)
     puts("rank,slot");
     for (uint32_t rank = 0; rank < graph.n; rank++)
         printf("%u,%u\n", rank, slots[rank]);
-    fflush(stdout);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        base_die(BASE_EXIT_FAILED, "cannot write to stdout: %s.", g_strerror(errno));
     base_log("the traffic of %u rank%s costs %.12g as placed, and %.12g in rank order.", graph.n,
              base_plural(graph.n), map_cost(&graph, &topology, slots), map_cost(&graph, &topology, NULL));
     map_graph_fini(&graph);

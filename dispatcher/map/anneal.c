@@ -9,6 +9,9 @@
 #define HOT 0.4
 #define COLD 0.08
 #define PROPOSALS_PER_EFFORT 3
+/* A rank with this many times the usual partners stays where it is: it borders every part, and is slow to
+ * price. */
+#define HUB_FACTOR 24
 
 /* A rank that has traffic with another part. Those of one border stand together, first from its lower part.
  */
@@ -22,6 +25,7 @@ struct annealer {
     uint32_t *parts, *fill;
     uint32_t n_parts, room;
     GArray *posts;
+    size_t n_post_arcs;
     int64_t cut;
     double temperature;
     uint64_t random;
@@ -33,22 +37,30 @@ static int by_border(const void *a, const void *b)
     return (first->border > second->border) - (first->border < second->border);
 }
 
+static uint32_t degree_of(const struct map_graph *graph, uint32_t vertex)
+{
+    return graph->first[vertex + 1] - graph->first[vertex];
+}
+
 /* Returns the number of arcs between parts. */
 static size_t find_posts(struct annealer *annealer)
 {
     const struct map_graph *graph = annealer->graph;
     g_autofree uint32_t *after_last = g_new0(uint32_t, annealer->n_parts);
-    size_t n_arcs = 0;
+    size_t n_arcs = 0, hub_degree = HUB_FACTOR * (1 + (size_t)graph->first[graph->n] / graph->n);
 
+    annealer->n_post_arcs = 0;
     g_array_set_size(annealer->posts, 0);
     for (uint32_t vertex = 0; vertex < graph->n; vertex++) {
         uint64_t own = annealer->parts[vertex];
         MAP_EACH_ARC (arc, graph, vertex) {
             uint64_t other = annealer->parts[graph->to[arc]];
             n_arcs += other != own;
-            if (other == own || after_last[other] == vertex + 1)
+            if (other == own || after_last[other] == vertex + 1 ||
+                MAX(degree_of(graph, vertex), degree_of(graph, graph->to[arc])) > hub_degree)
                 continue;
             after_last[other] = vertex + 1;
+            annealer->n_post_arcs += degree_of(graph, vertex);
             struct post post = {MIN(own, other) << 32 | MAX(own, other) << 1 | (own > other), vertex};
             g_array_append_val(annealer->posts, post);
         }
@@ -96,8 +108,10 @@ static void propose(struct annealer *annealer, uint32_t vertex, uint32_t partner
     }
 }
 
-static void walk_borders(struct annealer *annealer, uint32_t n_rounds)
+/* Makes so many proposals for each post, on average. */
+static void walk_borders(struct annealer *annealer, double n_each)
 {
+    double owed = 0;
     const struct post *low = (const struct post *)annealer->posts->data, *last = low + annealer->posts->len;
 
     for (const struct post *high, *end; low < last; low = end) {
@@ -105,11 +119,15 @@ static void walk_borders(struct annealer *annealer, uint32_t n_rounds)
             high++;
         for (end = high; end < last && end->border == high->border;)
             end++;
-        for (uint32_t round = 0; round < n_rounds; round++)
-            for (const struct post *post = low; post < end; post++)
-                propose(annealer, post->vertex,
-                        post < high ? high[map_draw(&annealer->random, (uint32_t)(end - high))].vertex
-                                    : low[map_draw(&annealer->random, (uint32_t)(high - low))].vertex);
+        uint32_t n_low = (uint32_t)(high - low), n_high = (uint32_t)(end - high);
+        owed += n_each * (n_low + n_high);
+        uint32_t count = (uint32_t)owed;
+        owed -= count;
+        while (count--) {
+            uint32_t first = low[map_draw(&annealer->random, n_low)].vertex;
+            uint32_t second = high[map_draw(&annealer->random, n_high)].vertex;
+            propose(annealer, count % 2 ? first : second, count % 2 ? second : first);
+        }
     }
 }
 
@@ -120,7 +138,7 @@ int64_t map_anneal(const struct map_graph *graph, uint32_t *parts, uint32_t n_pa
                         *fill = g_new0(uint32_t, n_parts);
     g_autoptr(GArray) posts = g_array_new(FALSE, FALSE, sizeof(struct post));
     int64_t best = map_graph_cut(graph, parts);
-    struct annealer annealer = {graph, trial, fill, n_parts, room, posts, best, .random = means.seed};
+    struct annealer annealer = {graph, trial, fill, n_parts, room, posts, .cut = best, .random = means.seed};
     double swing = 0;
 
     for (uint32_t vertex = 0; vertex < graph->n; vertex++)
@@ -130,8 +148,8 @@ int64_t map_anneal(const struct map_graph *graph, uint32_t *parts, uint32_t n_pa
         if (stage == 0)
             swing = 2 * (double)best / (double)n_arcs * sqrt((double)graph->first[graph->n] / graph->n);
         annealer.temperature = stage < N_STAGES ? swing * HOT * pow(COLD / HOT, stage / (N_STAGES - 1.0)) : 0;
-        walk_borders(&annealer, 1 + (uint32_t)(PROPOSALS_PER_EFFORT * means.effort * (float)graph->n /
-                                               (float)MAX(posts->len, graph->n / 4 + 1)));
+        walk_borders(&annealer, (2 + PROPOSALS_PER_EFFORT * means.effort) /
+                                    fmax((double)annealer.n_post_arcs / graph->first[graph->n], 0.25));
         if (annealer.cut < best) {
             best = annealer.cut;
             memcpy(parts, trial, graph->n * sizeof *parts);

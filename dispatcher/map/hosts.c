@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "dispatcher/map/map.h"
 
-#define NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_:@"
+#define NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_@"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static uint32_t cores_of(const struct map_topology *topology, uint32_t asked)
@@ -34,15 +34,16 @@ static GPtrArray *read_names(const char *path)
     if (!g_file_get_contents(path, &text, NULL, &error))
         base_die(BASE_EXIT_USAGE, "%s.\nGive --hostfile a file with a machine on each line.", error->message);
 
-    g_auto(GStrv) lines =
-        g_strsplit(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), "\n", -1);
+    g_auto(GStrv) lines = g_strsplit_set(
+        text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), "\r\n", -1);
     for (unsigned i = 0; lines[i]; i++) {
         char *name = g_strchug(lines[i]);
-        name[strcspn(name, " \t\r#")] = '\0';
+        name[strcspn(name, " \t#")] = '\0';
         if (name[strspn(name, NAME_LETTERS)])
             base_die(BASE_EXIT_USAGE,
-                     "%s, line %u: \"%.60s\" is not a machine's name.\nWrite one name on each line.", path,
-                     i + 1, name);
+                     "\"%.60s\" in %s is not a machine's name.\nWrite one name on each line, and save it as "
+                     "UTF-8.",
+                     name, path);
         if (*name && g_hash_table_add(seen, name))
             g_ptr_array_add(names, g_strdup(name));
     }

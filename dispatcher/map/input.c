@@ -55,12 +55,21 @@ struct map_topology map_topology_parse(const char *text)
     return topology;
 }
 
+/* "12.000" may be twelve thousand. */
+static bool read_whole(const struct base_table *table, const char *text, double *out_number)
+{
+    const char *mark = strpbrk(text, ".,");
+
+    return !(mark && strcmp(mark + 1, "000") == 0) && base_table_number(table, text, out_number) &&
+           *out_number >= 0 && *out_number == floor(*out_number);
+}
+
 static uint32_t read_rank(const struct base_table *table, size_t row, size_t column)
 {
     const char *text = base_table_cell(table, row, column);
     double rank;
 
-    if (!base_table_number(table, text, &rank) || rank < 0 || rank >= MAP_MAX_RANKS || rank != floor(rank))
+    if (!read_whole(table, text, &rank) || rank >= MAP_MAX_RANKS)
         base_table_die(table, row, "\"%s\" under %s is not a rank.\nRanks are whole numbers from 0 to %u.",
                        text, base_table_name(table, column), MAP_MAX_RANKS - 1);
     return (uint32_t)rank;
@@ -78,7 +87,7 @@ struct map_graph map_traffic_read(const char *path)
     for (size_t row = 0; row < table->n_rows; row++) {
         struct map_flow flow = {read_rank(table, row, from), read_rank(table, row, to)};
         const char *text = base_table_cell(table, row, amount);
-        if (!base_table_number(table, text, &bytes) || bytes < 0 || bytes != floor(bytes))
+        if (!read_whole(table, text, &bytes))
             base_table_die(table, row,
                            "\"%s\" is not a number of bytes.\nWrite a whole number, with no unit and no mark "
                            "between thousands.",

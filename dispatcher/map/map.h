@@ -131,6 +131,11 @@ uint32_t *map_halve(const struct map_graph *graph, const uint32_t room[2], struc
 int64_t map_anneal(const struct map_graph *graph, uint32_t *parts, uint32_t n_parts, uint32_t room,
                    struct map_means means);
 
+/* ---- pack.c */
+
+/* A new array of slots in which no traffic leaves a group of `room`, or NULL if it finds none. */
+uint32_t *map_pack(const struct map_graph *graph, uint32_t room, uint32_t n_slots);
+
 /* ---- place.c */
 
 /* A new array with each rank's slot. The topology has room for all. */

@@ -141,7 +141,16 @@ static uint32_t *number_by_distance(const struct map_graph *graph)
 uint32_t *map_place(const struct map_graph *graph, const struct map_topology *topology, uint64_t seed,
                     unsigned n_threads)
 {
-    uint32_t *slots = number_by_distance(graph);
+    const struct map_level *cheapest = &topology->levels[topology->n_levels - 1];
+
+    while (cheapest > topology->levels && cheapest[-1].cost == cheapest->cost)
+        cheapest--;
+    uint32_t *slots = map_pack(graph, cheapest->count * cheapest->slots,
+                               topology->levels[0].count * topology->levels[0].slots);
+    if (slots)
+        return slots;
+
+    slots = number_by_distance(graph);
     struct map_graph near = map_graph_join(graph, slots, graph->n);
     struct map_means means = {seed, fminf(BUDGET / (float)(graph->n + graph->first[graph->n]), MAX_EFFORT),
                               n_threads};

@@ -88,7 +88,8 @@ static void add_row(GString *table, const char *pattern, const char *reservation
         g_string_append_printf(table, "%s\t%s\t%s\t%s\t%s\t%lu\n", pattern, reservation, took, exchanging,
                                moving, result->n_moves);
     else
-        g_string_append_printf(table, "%s\t%s\tunfinished\t-\t-\t-\n", pattern, reservation);
+        g_string_append_printf(table, "%s\t%s\t%s\t-\t-\t-\n", pattern, reservation,
+                               result->was_given_up ? "given up" : "unfinished");
 }
 
 static json_t *result_json(const char *pattern, const char *reservation,
@@ -105,7 +106,7 @@ void disp_sim_report_program(const struct disp_scenario *scenario, const struct 
     const struct sim_program *program = &wishes->is;
     guint n_machines = scenario->world.machines->len;
     g_autoptr(GString) table = g_string_new("PATTERN\tRESERVATION\tTOOK\tEXCHANGING\tMOVING\tMOVES\n");
-    bool has_finished = false;
+    bool has_finished = false, was_given_up = false;
 
     if (program->n_ranks > n_machines)
         base_die(BASE_EXIT_USAGE, "each of %u ranks needs a machine, and the pool has %u.\nAsk for fewer.",
@@ -124,8 +125,12 @@ void disp_sim_report_program(const struct disp_scenario *scenario, const struct 
             add_row(table, patterns[pattern], reservations[way], &result);
             json_array_append_new(runs, result_json(patterns[pattern], reservations[way], &result));
             has_finished |= result.is_complete;
+            was_given_up |= result.was_given_up;
         }
     }
+    if (!has_finished && was_given_up)
+        base_die(BASE_EXIT_USAGE, "the pool too seldom keeps %u machines on together.\nAsk for fewer ranks.",
+                 program->n_ranks);
     if (!has_finished)
         base_die(
             BASE_EXIT_USAGE,

@@ -48,9 +48,31 @@ def test_a_shuffled_stencil_is_cut_into_cubes_on_any_number_of_threads(embedded)
     assert "costs 23808 as placed" in embedded.err("map", "--traffic", "t.csv", "--topology", topology, status=0)
 
 
+def cliques(count, size):
+    return [(size * n + a, size * n + b, 10) for n in range(count) for a, b in itertools.combinations(range(size), 2)]
+
+
+@pytest.mark.parametrize("count, size, topology", [(100, 5, "10:100,10:10,8:1"), (500, 2, "500:10,3:1")])
+def test_groups_that_talk_only_among_themselves_stay_whole(embedded, count, size, topology):
+    flows = shuffled(cliques(count, size))
+    assert cost_of(flows, place(embedded, flows, topology), topology) == 10 * len(flows)
+
+
 def test_spare_machines_are_used_where_that_keeps_cliques_whole(embedded):
-    flows = shuffled([(5 * n + a, 5 * n + b, 1) for n in range(3) for a, b in itertools.combinations(range(5), 2)])
-    assert cost_of(flows, place(embedded, flows, "4:10,8:1"), "4:10,8:1") == len(flows)
+    flows = shuffled([*cliques(3, 5), (0, 5, 1), (6, 10, 1)])
+    assert cost_of(flows, place(embedded, flows, "4:10,8:1"), "4:10,8:1") == 300 + 2 * 10
+
+
+def test_a_master_of_many_workers_sits_with_those_that_it_talks_to_most(embedded):
+    slots = place(embedded, [(0, rank, 9 if rank % 4000 == 0 else 1) for rank in range(1, 30000)], "3750:10,8:1")
+    assert {slot // 8 for slot in slots[::4000]} == {slots[0] // 8}
+
+
+def test_output_that_is_lost_is_an_error(embedded, programs):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([programs / "fallow", "map", "--traffic", "-", "--topology", "2:1"], stdout=full,
+                              input="from,to,bytes\n0,1,1\n", stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and "cannot write to stdout" in done.stderr
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -89,6 +111,7 @@ def test_a_spreadsheets_file_gives_the_same_placement(embedded):
     ("-1,0,5", [], '"-1" under from is not a rank'),
     ("1,4194304,5", [], "from 0 to 4194303"),
     ("1,2", [], 'line 3: "" is not a number of bytes'),
+    ("1,2,12.000", [], '"12.000" is not a number of bytes'),
     ("1,2,-4", [], '"-4" is not a number of bytes'),
     ("1,2,1e19", [], "more than 1e18 bytes"),
     ("1,4,1", [], "5 ranks, and the topology only 4 slots"),
@@ -96,7 +119,8 @@ def test_a_spreadsheets_file_gives_the_same_placement(embedded):
     ("", ["--topology", "2:1,2:10"], "Start with the outermost level"),
     ("", ["--topology", "99999:2,99999:1"], "at most 1073741824 slots"),
     ("", ["--rankfile", "ranks"], "needs both"),
-    ("", ["--hostfile", "t.csv", "--rankfile", "ranks"], 't.csv, line 1: "from,to,bytes" is not a machine'),
+    ("", ["--hostfile", "t.csv", "--rankfile", "ranks"], '"from,to,bytes" in t.csv is not a machine'),
+    ("", [*FILES, "--rankfile", "./hosts"], "would be overwritten"),
     ("", [*FILES, "--cores", "1"], "names 2 machines, and the topology has 4 of 1 core"),
     ("", [*FILES, "--cores", "3"], "no level of --topology has 3 cores"),
     ("", [*FILES, "--rankfile", "absent/ranks"], "cannot write absent/ranks"),

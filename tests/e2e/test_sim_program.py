@@ -54,6 +54,12 @@ def test_a_program_whose_machine_never_returns_finishes_only_elsewhere(embedded)
     assert runs["pairs", "static"]["makespan"] is None and runs["pairs", "dynamic"]["makespan"] > 0
 
 
+def test_a_run_that_keeps_losing_machines_is_given_up(embedded):
+    table = embedded.out("sim", "--ranks", "300", "--failures", "30m", "--pattern", "ring", "--compute", "5m",
+                         "--iterations", "2")
+    assert [line.split()[1] for line in table.splitlines() if "given up" in line] == ["dynamic"]
+
+
 def test_the_synthetic_office_shows_every_pattern_and_mistakes_are_named(embedded):
     table = embedded.out("sim", "--ranks", "4", "--failures", "2h")
     assert table.count("static") == table.count("dynamic") == 5 and "20 synthetic machines" in table
