@@ -11,7 +11,8 @@ from pathlib import Path
 
 from harness import PATIENCE_S, wait_for
 
-HOME = Path("/home/ann")
+# The checkout appears at its own path, which may lie in any usual home.
+HOME = Path("/home/fallow-researcher")
 GUESTS = Path("/sys/fs/cgroup/fallow.slice/fallow-guests.service")
 # A task that is under way from when it has made `started` until the test makes `go`, both in its working folder.
 WAITING_TASK = "touch started; until [ -e go ]; do sleep 0.5; done; rm started go; echo {}"
