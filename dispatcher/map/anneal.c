@@ -47,7 +47,7 @@ static size_t find_posts(struct annealer *annealer)
 {
     const struct map_graph *graph = annealer->graph;
     g_autofree uint32_t *after_last = g_new0(uint32_t, annealer->n_parts);
-    size_t n_arcs = 0, hub_degree = HUB_FACTOR * (1 + (size_t)graph->first[graph->n] / graph->n);
+    size_t n_arcs = 0, hub_degree = HUB_FACTOR * (1 + (size_t)graph->first[graph->n] / MAX(graph->n, 1));
 
     annealer->n_post_arcs = 0;
     g_array_set_size(annealer->posts, 0);
@@ -146,7 +146,8 @@ int64_t map_anneal(const struct map_graph *graph, uint32_t *parts, uint32_t n_pa
     for (int stage = 0; stage <= N_STAGES && best > 0; stage++) {
         size_t n_arcs = find_posts(&annealer);
         if (stage == 0)
-            swing = 2 * (double)best / (double)n_arcs * sqrt((double)graph->first[graph->n] / graph->n);
+            swing =
+                2 * (double)best / (double)n_arcs * sqrt((double)graph->first[graph->n] / MAX(graph->n, 1));
         annealer.temperature = stage < N_STAGES ? swing * HOT * pow(COLD / HOT, stage / (N_STAGES - 1.0)) : 0;
         walk_borders(&annealer, (2 + PROPOSALS_PER_EFFORT * means.effort) /
                                     fmax((double)annealer.n_post_arcs / graph->first[graph->n], 0.25));
