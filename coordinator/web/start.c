@@ -1,7 +1,5 @@
 /* From the options to a dashboard that listens. */
 #include <fcntl.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <stdio.h>
 
 #include "base/auto.h"
@@ -9,6 +7,7 @@
 #include "base/log.h"
 #include "coordinator/web/page.h"
 #include "wire/net/socket.h"
+#include "wire/net/tls.h"
 
 #define DEFAULT_PORT 7412
 #define LOOPBACK "127.0.0.1"
@@ -53,24 +52,18 @@ static int read_address(const struct coord_web_options *options, msg_WebPass *pl
 
 static const char *find_pem_fault(const struct coord_web_options *options, char **out_why)
 {
-    SSL_CTX *trial = SSL_CTX_new(TLS_server_method());
-    const char *key = NULL;
+    int error = wire_tls_try_pair(options->cert_path, key_path_of(options));
 
-    SSL_CTX_set_default_passwd_cb_userdata(trial, "");
-    if (SSL_CTX_use_certificate_chain_file(trial, options->cert_path) != 1) {
-        key = "web-cert";
-        *out_why =
-            g_strdup_printf("takes a readable certificate in PEM, which %s is not.", options->cert_path);
-    } else if (SSL_CTX_use_PrivateKey_file(trial, key_path_of(options), SSL_FILETYPE_PEM) != 1 ||
-               SSL_CTX_check_private_key(trial) != 1) {
-        key = options->key_path ? "web-key" : "web-cert";
+    if (error == 0)
+        return NULL;
+    if (error == -ENOKEY)
         *out_why = g_strdup_printf("leads to %s, where the certificate's key cannot be read.\n"
                                    "Name that key with web-key: in PEM, with no passphrase.",
                                    key_path_of(options));
-    }
-    ERR_clear_error();
-    SSL_CTX_free(trial);
-    return key;
+    else
+        *out_why =
+            g_strdup_printf("takes a readable certificate in PEM, which %s is not.", options->cert_path);
+    return error == -ENOKEY && options->key_path ? "web-key" : "web-cert";
 }
 
 const char *coord_web_find_fault(const struct coord_web_options *options, char **out_why)

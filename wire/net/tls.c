@@ -1,6 +1,7 @@
 #include "wire/net/tls.h"
 
 #include <errno.h>
+#include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -73,6 +74,22 @@ int wire_tls_server(const char *path, SSL_CTX **out_tls, uint8_t out_pin[WIRE_HA
                          path);
     *out_tls = g_steal_pointer(&tls);
     return 0;
+}
+
+int wire_tls_try_pair(const char *cert_path, const char *key_path)
+{
+    g_autoptr(SSL_CTX) tls = new_context(TLS_server_method());
+    int error = 0;
+
+    /* Otherwise it would ask for a passphrase. */
+    SSL_CTX_set_default_passwd_cb_userdata(tls, "");
+    if (SSL_CTX_use_certificate_chain_file(tls, cert_path) != 1)
+        error = -EINVAL;
+    else if (SSL_CTX_use_PrivateKey_file(tls, key_path, SSL_FILETYPE_PEM) != 1 ||
+             SSL_CTX_check_private_key(tls) != 1)
+        error = -ENOKEY;
+    ERR_clear_error();
+    return error;
 }
 
 static int check_pin(X509_STORE_CTX *store, void *expected)

@@ -14,3 +14,6 @@ SSL_CTX *wire_tls_client(const uint8_t pin[WIRE_HASH_BYTES]);
 
 /* Fills `out` with secret random bytes. */
 void wire_random(void *out, size_t size);
+
+/* For an admin's own PEM files: -EINVAL if the certificate cannot be read, -ENOKEY if its key cannot. */
+int wire_tls_try_pair(const char *cert_path, const char *key_path);
