@@ -151,6 +151,9 @@ int main(int argc, char **argv)
     if (pool.embedded)
         coord_embedded_start(&pool, socket_path);
     wire_timer_start(pool.loop, &pool.expiry, EXPIRY_FIRST_MS);
+    /* Where it means a reload, it does so under nohup too. */
+    if (coord_options_have_file())
+        signal(SIGHUP, SIG_DFL);
     wire_loop_catch_signals(pool.loop, on_signal, &pool);
     if (!pool.embedded)
         sd_notifyf(0, "READY=1\nSTATUS=Listening on %s", pool.ticket.address);

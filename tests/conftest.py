@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 from harness import CRASH, ROOT, Pool, User
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+# Under nohup, the programs would inherit its deafness to hang-ups.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def require_root():

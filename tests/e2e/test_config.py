@@ -113,8 +113,8 @@ def test_a_coordinator_says_when_it_is_ready_and_reloads_its_address(programs, f
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(folder / "notify"))
         systemd.settimeout(PATIENCE_S)
-        daemon = Daemon(["env", f"NOTIFY_SOCKET={folder}/notify", programs / "fallow-coordinator", "--config", path],
-                        folder / "coordinator")
+        daemon = Daemon(["env", "--ignore-signal=HUP", f"NOTIFY_SOCKET={folder}/notify",
+                         programs / "fallow-coordinator", "--config", path], folder / "coordinator")
         try:
             port = re.fullmatch(r"READY=1\nSTATUS=Listening on 127.0.0.1:(\d+)", systemd.recv(999).decode())[1]
             assert "restart: listen" in reload(daemon, path, f'address = "localhost:{port}" # here\n', "reloaded")
