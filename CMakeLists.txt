@@ -10,7 +10,7 @@ include(cmake/Compiler.cmake)
 include(cmake/Libraries.cmake)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME command)
-foreach(folder base sched-core sim bpf wire view tasks coordinator agentd dispatcher packaging)
+foreach(folder base sched-core map sim bpf wire view tasks coordinator agentd dispatcher packaging)
   add_subdirectory(${folder})
 endforeach()
 

@@ -10,7 +10,7 @@ add_executable(fallow-agentd
   keeper/usage.c keeper/warden.c keeper/watch.c
   meter/meter.c meter/probe.c meter/stat.c
   worker/attempt.c worker/cache.c worker/cell.c worker/checkpoint.c worker/facts.c worker/history.c
-  worker/limits.c worker/outlook.c worker/owner.c worker/parting.c worker/software.c worker/speed.c
+  worker/limits.c worker/mesh.c worker/outlook.c worker/owner.c worker/parting.c worker/software.c worker/speed.c
   worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
 target_link_libraries(fallow-agentd PRIVATE
   agent_outlook agent_recorder base_config base_sql probe sched_core wire PkgConfig::SYSTEMD)
@@ -19,7 +19,8 @@ target_link_libraries(fallow-agentd PRIVATE
 add_executable(fallow-cell
   cell/appends.c cell/bundles.c cell/collect.c cell/fences.c cell/folder.c cell/host.c cell/main.c cell/mounts.c
   cell/output.c cell/plugin.c cell/process.c cell/pulse.c cell/saver.c cell/scratch.c cell/snapshot.c cell/standin.c
-  cell/stopwatch.c cell/tree.c)
-target_link_libraries(fallow-cell PRIVATE wire_format PkgConfig::SECCOMP)
+  cell/stopwatch.c cell/tree.c
+  cell/mpi/follow.c cell/mpi/gather.c cell/mpi/launch.c cell/mpi/lead.c cell/mpi/network.c cell/mpi/traffic.c)
+target_link_libraries(fallow-cell PRIVATE map wire_format PkgConfig::SECCOMP)
 
 install(TARGETS fallow-agentd fallow-cell)

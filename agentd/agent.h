@@ -8,6 +8,7 @@
  *     worker/identity           the credential
  *     worker/terms.1            the owner's pause, cap and quiet hours
  *     worker/history.db         when the machine was free, and its speed
+ *     worker/mpi.pem            the key by which other agents of a gang know this one
  *     worker/cache/USER/HASH    input files
  *     worker/cache/USER/HASH.d  those that are bundles, unpacked
  *     worker/spool/             large outputs and snapshots, until the coordinator has committed them
@@ -63,6 +64,15 @@
 #define AGENT_MAX_FOLDERS 32
 #define AGENT_REHEARSAL_CELL 1
 
+#define AGENT_TUNNEL_DEVICE "/dev/net/tun"
+#define AGENT_TUNNEL_NAME "gang"
+
+/* Of a gang's cell, in 10.74.0.0/16. The cell has no other network, so nothing can clash with it. */
+static inline uint32_t agent_seat_address(uint32_t place)
+{
+    return (10U << 24 | 74U << 16) + place + 1;
+}
+
 enum agent_trust {
     AGENT_SHARED,   /* root, and every guard */
     AGENT_PERSONAL, /* its starter's rights; files are shipped */
@@ -80,7 +90,10 @@ struct agent_options {
     struct base_hours hours;
     char *folders[AGENT_MAX_FOLDERS + 1]; /* that guests may read; ends with NULL */
     GString *folder_list;                 /* the same, as a list */
-    msg_Ticket identity;                  /* with the credential; for an embedded agent, unused */
+    bool allows_mpi;
+    uint16_t mpi_port;   /* 0 for any */
+    const char *site;    /* NULL for the subnet */
+    msg_Ticket identity; /* with the credential; for an embedded agent, unused */
     const char *address;
     bool is_new; /* the coordinator has not accepted this credential yet */
     bool has_invitation;
@@ -144,6 +157,7 @@ struct agent_cell_order {
     uint32_t user, cores;
     struct agent_limits limits;
     char folder[PATH_MAX];
+    uint32_t place, n_seats; /* in a gang; with several, the launcher first sends the worker its tunnel */
     uint32_t n_lent;
     uint8_t lent[AGENT_MAX_LENT][WIRE_HASH_BYTES];
     uint32_t n_bundles;

@@ -80,6 +80,27 @@ TAKER(take_folder)
     return 0;
 }
 
+TAKER(take_mpi)
+{
+    OPTIONS->allows_mpi = true;
+    return 0;
+}
+
+TAKER(take_mpi_port)
+{
+    guint64 port = 0;
+    int error = base_number_take(key, value, 1024, UINT16_MAX, &port, out_why);
+
+    OPTIONS->mpi_port = (uint16_t)port;
+    return error;
+}
+
+TAKER(take_site)
+{
+    OPTIONS->site = value;
+    return 0;
+}
+
 TAKER(take_keep_awake)
 {
     OPTIONS->keeps_awake = true;
@@ -126,6 +147,12 @@ static const struct base_option table[] = {
      "a folder that the pool's users share, such as /data on NFS: guests can read it,\n"
      "and jobs do not send what lies in it; may be repeated",
      "/data", take_folder, BASE_OPTION_PATH | BASE_OPTION_REPEATS},
+    {"mpi", NULL, "also run MPI ranks, and listen on a port for the agents that run the others", NULL,
+     take_mpi},
+    {"mpi-port", "PORT", "that port, for a firewall's sake (default: any that is free)", "7413",
+     take_mpi_port},
+    {"site", "NAME", "machines of one site have a fast network between them (default: the subnet)",
+     "north-wing", take_site},
     {"keep-awake", NULL, "hold off idle sleep while on mains power", NULL, take_keep_awake, BASE_OPTION_LIVE},
     {"dedicated", NULL, "the machine has no owner: never freeze", NULL, take_dedicated},
     {"embedded", "SOCKET", .take = take_embedded},

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -86,6 +87,34 @@ int base_copy(int from_fd, int to_fd)
         while ((moved = sendfile(to_fd, from_fd, NULL, GIB)) > 0)
             ;
     return moved < 0 ? -errno : 0;
+}
+
+union fd_control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(sizeof(int))];
+};
+
+int base_send_fd(int socket_fd, struct bytes data, int fd)
+{
+    union fd_control control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct msghdr message = {NULL, 0,        &(struct iovec){(void *)data.data, data.size},
+                             1,    &control, sizeof control};
+
+    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+    return sendmsg(socket_fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+}
+
+ssize_t base_receive_fd(int socket_fd, void *out, size_t size, int *out_fd)
+{
+    union fd_control control = {0};
+    /* Room for exactly one: the kernel closes any others. */
+    struct msghdr message = {NULL, 0, &(struct iovec){out, size}, 1, &control, CMSG_LEN(sizeof(int))};
+    ssize_t got = recvmsg(socket_fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+
+    *out_fd = -1;
+    if (got >= 0 && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(out_fd, CMSG_DATA(&control.header), sizeof *out_fd);
+    return got < 0 ? -errno : got;
 }
 
 int base_save_private(const char *path, struct bytes content)

@@ -27,6 +27,11 @@ uint64_t base_read_number(int dir_fd, const char *path, const char *label, uint6
 /* Copies from the position of `from_fd` to its end, sharing blocks where the file system can. */
 int base_copy(int from_fd, int to_fd);
 
+/* Pass a descriptor over a Unix socket, with some data. The second does not wait, returns the size of the
+ * data, and sets *out_fd to -1 if none came. */
+int base_send_fd(int socket_fd, struct bytes data, int fd);
+ssize_t base_receive_fd(int socket_fd, void *out, size_t size, int *out_fd);
+
 /* Replaces `path`, atomically and durably, with a file that only its owner can read. */
 int base_save_private(const char *path, struct bytes content);
 

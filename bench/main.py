@@ -12,6 +12,7 @@ import forecast
 import jobs
 import mapping
 import md
+import mpi
 import owner
 import planning
 import plugins
@@ -19,7 +20,7 @@ import software
 
 
 def main(names: list[str]) -> int:
-    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping
+    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping, mpi
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -9,7 +9,7 @@ add_executable(fallow-coordinator
   peers/access.c peers/agent.c peers/alias.c peers/damage.c peers/delivery.c peers/health.c peers/inspection.c
   peers/match.c peers/peer.c peers/query.c peers/reopening.c peers/request.c peers/rounds.c peers/service.c peers/submission.c peers/transfer.c
   peers/twin.c
-  queue/bars.c queue/blame.c queue/cargo.c queue/checkpoint.c queue/control.c queue/cost.c queue/halt.c
+  queue/bars.c queue/blame.c queue/cargo.c queue/checkpoint.c queue/control.c queue/cost.c queue/gang.c queue/halt.c
   queue/job.c queue/planning.c queue/program.c queue/prospect.c queue/quota.c queue/recovery.c queue/result.c
   queue/share.c queue/task.c peers/week.c)
 add_subdirectory(web)

@@ -91,10 +91,13 @@ _Noreturn static void die_detached(const struct session *session, int status, co
              session->feed ? "those; then the same command with --resume runs the others" : "the rest");
 }
 
-static void start_delivering(struct session *session, const char *folder, uint64_t job, double created_unix_s)
+static void start_delivering(struct session *session, const msg_JobSpec *spec, const char *folder,
+                             uint64_t job, double created_unix_s)
 {
     disp_bookmark_open(&session->bookmark, session->client->welcome.pool, job, created_unix_s);
     disp_landing_init(&session->landing, folder, session->client->welcome.pool, job);
+    disp_ledger_init(&session->landing.ledger, spec, folder);
+    disp_traffic_open(&session->landing, spec);
 }
 
 /* ---- Submitting */
@@ -161,10 +164,10 @@ static void on_accepted(struct session *session, const msg_Accepted *accepted)
     session->job = accepted->job;
     session->accepted = session->attached = true;
     if (!session->detach && !session->landing.record) {
-        start_delivering(session, session->folder, session->job, accepted->created_unix_s);
+        start_delivering(session, &session->feed->job.spec, session->folder, session->job,
+                         accepted->created_unix_s);
         disp_logbook_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
                           session->job, true);
-        disp_ledger_init(&session->landing.ledger, &session->feed->job.spec, session->folder);
     }
     if (!accepted->last) {
         session->accepted_tasks = accepted->tasks;
@@ -312,8 +315,7 @@ static void attach(struct session *session, const msg_JobStatus *status)
                      "job %lu delivers its files to %s, which is no folder here.\n"
                      "Make it, or name another with --into DIR.",
                      status->id, folder);
-        start_delivering(session, folder, status->id, status->created_unix_s);
-        disp_ledger_init(&session->landing.ledger, &status->spec, folder);
+        start_delivering(session, &status->spec, folder, status->id, status->created_unix_s);
         if (status->collected)
             disp_screen_log("job %lu has been delivered already.", status->id);
         session->cursor = MAX(status->cursor, session->bookmark.entry.cursor);

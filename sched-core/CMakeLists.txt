@@ -3,7 +3,7 @@ add_library(sched_core STATIC
   cost/cost.c cost/law.c cost/neighbours.c cost/pace.c
   forecast/analog.c forecast/blend.c forecast/chain.c forecast/filter.c forecast/forecaster.c
   forecast/history.c forecast/outlook.c forecast/patterns.c
-  plan/baseline.c plan/books.c plan/bulk.c plan/copies.c plan/dispatch.c plan/guess.c plan/ladder.c
+  plan/baseline.c plan/books.c plan/bulk.c plan/copies.c plan/dispatch.c plan/gang.c plan/guess.c plan/ladder.c
   plan/lanes.c plan/layout.c plan/odds.c plan/paper.c plan/prospect.c plan/room.c plan/share.c plan/standing.c
   plan/survey.c)
 target_link_libraries(sched_core PUBLIC m)

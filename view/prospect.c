@@ -83,6 +83,8 @@ static struct wait wait_of(const msg_Plan *plan)
              "other users' tasks hold cores, which are shared out as those end; see `fallow share`"},
         [msg_WAIT_ROOM] = {"room", "no one machine has room for a whole task yet; less --cores, --mem or "
                                    "--disk would start sooner"},
+        [msg_WAIT_RANKS] = {"ranks", "all its ranks start at once, and too few cores are free for that; a "
+                                     "lower -n would start sooner"},
         [msg_WAIT_BETTER] = {"better", "cores are free, but waiting for better ones should end it sooner or "
                                        "lose less; see `fallow plan`"},
     };

@@ -15,6 +15,13 @@
 /* A task that takes this long is not one of the short ones that its batch was made for. */
 #define CELL_BATCH_PATIENCE_MS 20
 
+/* A save is complete when the folder has been left alone for so many looks; a lone file that is saved too
+ * often for that is taken, once closed, after CELL_RESTLESS_LOOKS. */
+#define CELL_QUIET_LOOKS 5
+#define CELL_RESTLESS_LOOKS 20
+/* Snapshots that nobody has asked for take at most this part of a task's time. */
+#define CELL_REST_FACTOR 50
+
 /* Where things are, as a launcher and its guests see them. */
 struct cell_places {
     char *work, *home, *tmp;
@@ -29,6 +36,7 @@ struct cell_mark {
     off_t streams_bytes;
     unsigned n_state_files;
     bool is_whole;
+    GHashTable *known; /* NULL, or a struct stat by path: files to leave out while they are intact */
 };
 
 /* Gathers an attempt's pieces and streams them to the worker. */
@@ -84,6 +92,13 @@ struct cell_stopwatch {
     uint64_t peak_bytes;
 };
 
+/* Called while a command runs: when `fd` is readable, and at least every CELL_LOOK_MS. */
+struct cell_aide {
+    int fd;
+    void (*attend)(void *context, bool is_readable); /* NULL if there is none */
+    void *context;
+};
+
 struct cell_runner {
     int signal_fd;
     int pipes[3][2]; /* stdout's, stderr's, and for a shell line's failed stages */
@@ -93,6 +108,7 @@ struct cell_runner {
     char *program_name, *program_path; /* the last one looked up */
     struct cell_folder *folder;        /* NULL in place */
     struct cell_saver *saver;          /* of the running task, or NULL */
+    struct cell_aide aide;
 };
 
 struct cell_saver {
@@ -267,8 +283,15 @@ void cell_mark_note_stream(struct cell_mark *mark, const msg_Piece *piece);
 void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, const char *state_path,
                    void (*on_state_folder)(void *context, const char *path), void *context);
 
-/* Sends the worker all parts but the last, which stays in `rest`. -EAGAIN if a file is being written. */
-int cell_snapshot_send(const struct cell_mark *mark, GString *rest);
+/* A new table for a mark's `known`: the files that are there besides the inputs. With NULL, it is empty. */
+GHashTable *cell_mark_list_files(const struct cell_folder *folder);
+
+/* Sends all parts but the last, which stays in `rest`. -EAGAIN if a file is being written. */
+int cell_snapshot_send(const struct cell_mark *mark, int fd, GString *rest);
+const char *cell_snapshot_explain(int error);
+
+/* Makes one file, folder or link, and takes the pieces that continue it off `list`. */
+int cell_snapshot_restore_entry(const msg_Piece *first, struct bytes *list);
 
 /* Puts the files back, and starts the output with what had been printed. */
 int cell_snapshot_restore(int cache_fd, const msg_Blob *blob, struct cell_output *output);
@@ -299,6 +322,10 @@ unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks);
 /* How many of the descendants' threads run or wait for a core, up to `most`. 0 on a kernel without
  * CONFIG_PROC_CHILDREN. */
 unsigned cell_tree_count_runnable(unsigned most);
+
+/* Stop them all, and have them go on unless the pulse has stopped them. */
+void cell_tree_stop(void);
+void cell_tree_let_go(void);
 
 struct cell_tree {
     uint64_t ticks;

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agentd/cell/cell.h"
+#include "agentd/cell/mpi/mpi.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/paths.h"
@@ -38,7 +38,9 @@ static void set_guest_defaults(const struct launcher *launcher)
     static const char *const thread_counts[] = {"OMP_NUM_THREADS",   "OPENBLAS_NUM_THREADS",
                                                 "MKL_NUM_THREADS",   "NUMEXPR_NUM_THREADS",
                                                 "RAYON_NUM_THREADS", "GOMAXPROCS"};
-    g_autofree char *cores = g_strdup_printf("%u", launcher->plan.order.cores);
+    const msg_JobSpec *spec = &launcher->job.spec;
+    g_autofree char *cores =
+        g_strdup_printf("%u", spec->has_mpi ? MAX(spec->shape.cores, 1) : launcher->plan.order.cores);
     const char *submitted = getenv("PATH");
     g_autofree char *path =
         submitted ? g_strconcat(submitted, ":" WIRE_SYSTEM_PATH, NULL) : g_strdup(WIRE_SYSTEM_PATH);
@@ -57,7 +59,7 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
 
     launcher->job = *job;
     launcher->runner.is_shell = job->spec.kind == msg_TASK_SHELL;
-    launcher->runner.cores = job->spec.shape.cores;
+    launcher->runner.cores = job->spec.has_mpi ? launcher->plan.order.cores : job->spec.shape.cores;
     launcher->words = wire_list_to_strings(job->spec.words);
     environ = wire_list_to_strings(job->spec.environment);
     umask(job->spec.umask & 0777);
@@ -74,14 +76,24 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
 
 static struct wire_values values_of(const struct launcher *launcher, const msg_Task *task)
 {
-    return (struct wire_values){task->payload, task->attempt.task, launcher->job.spec.seed};
+    return (struct wire_values){task->payload, task->has_gang ? 0 : task->attempt.task,
+                                launcher->job.spec.seed};
 }
 
-static msg_Result run_command(struct launcher *launcher, const msg_Task *task)
+/* `saver` may be NULL. A gang finds its saves in its own way. */
+static msg_Result run_command(struct launcher *launcher, const msg_Task *task, struct cell_saver *saver)
 {
     g_auto(GStrv) argv =
         wire_template_command(launcher->job.spec.kind, launcher->words, values_of(launcher, task));
-    return cell_runner_run(&launcher->runner, argv, &launcher->output);
+
+    if (task->has_gang)
+        return cell_mpi_run(&(struct cell_mpi){&launcher->job.spec, task, &launcher->runner,
+                                               &launcher->output, saver, launcher->places.tmp},
+                            argv);
+    launcher->runner.saver = saver;
+    msg_Result result = cell_runner_run(&launcher->runner, argv, &launcher->output);
+    launcher->runner.saver = NULL;
+    return result;
 }
 
 static void end_early(struct launcher *launcher, msg_Outcome outcome, const char *why)
@@ -116,7 +128,7 @@ static void run_in_place(struct launcher *launcher, const msg_Task *task, const 
     if (why)
         end_early(launcher, msg_OUTCOME_STOPPED, why);
     else
-        cell_output_end(&launcher->output, run_command(launcher, task), false);
+        cell_output_end(&launcher->output, run_command(launcher, task, NULL), false);
 }
 
 /* Runs the command as often as it only saves and exits. */
@@ -136,17 +148,15 @@ static int run_saving(struct launcher *launcher, const msg_Task *task, const cha
     int error = cell_saver_init(&saver, &launcher->output, launcher->places.tmp,
                                 task->has_checkpoint ? &task->checkpoint : NULL, out_why);
 
-    launcher->runner.saver = &saver;
     for (bool again = error == 0; again; again = cell_saver_take_exit(&saver, out_result)) {
         float before_s = out_result->run_s, alone_before_s = wire_result_alone_s(out_result);
         uint64_t peak_before_bytes = out_result->peak_memory_bytes;
-        *out_result = run_command(launcher, task);
+        *out_result = run_command(launcher, task, &saver);
         out_result->alone_s = wire_result_alone_s(out_result) + alone_before_s;
         out_result->run_s += before_s;
         out_result->start_unix_s -= before_s;
         out_result->peak_memory_bytes = MAX(out_result->peak_memory_bytes, peak_before_bytes);
     }
-    launcher->runner.saver = NULL;
     cell_saver_fini(&saver);
     return error;
 }
@@ -172,7 +182,7 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task, cons
         return;
     }
     if (!checkpoints)
-        result = run_command(launcher, task);
+        result = run_command(launcher, task, NULL);
     if (!cell_folder_has_sound_loans(&launcher->folder)) {
         end_early(launcher, msg_OUTCOME_HOST_FAULT, "the cached copy of an input was damaged while it ran");
         return;
@@ -231,6 +241,8 @@ static void build(struct launcher *launcher, char **folders)
     fcntl(AGENT_WORKER_FD, F_SETFD, FD_CLOEXEC);
     cell_must(dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO), "open /dev/null");
 
+    if (plan->order.n_seats > 1)
+        cell_network_join(&plan->order);
     if (plan->trust == AGENT_SHARED)
         cell_mounts_enter(plan, folders, &launcher->places);
     else if (plan->trust == AGENT_PERSONAL)

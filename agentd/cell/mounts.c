@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "agentd/cell/cell.h"
+#include "agentd/cell/mpi/mpi.h"
 #include "base/auto.h"
 #include "base/log.h"
 #include "base/paths.h"
@@ -90,19 +90,21 @@ static void write_file(const char *path, const char *text)
     cell_must(base_write_all(fd, bytes_of_text(text)), "write a file in the cell");
 }
 
-static void add_own_files(uid_t uid)
+static void add_own_files(uid_t uid, const struct agent_cell_order *order)
 {
     static const char *const links[][2] = {
         {"/proc/self/fd", "dev/fd"}, {"fd/0", "dev/stdin"}, {"fd/1", "dev/stdout"}, {"fd/2", "dev/stderr"}};
     g_autofree char *passwd =
         g_strdup_printf("root:x:0:0::/:/bin/false\nguest:x:%u:%u::" CELL_HOME ":/bin/sh\n", uid, uid);
     g_autofree char *group = g_strdup_printf("root:x:0:\nguest:x:%u:\n", uid);
+    g_autofree char *name = cell_network_name(order->place, order->n_seats),
+                    *hosts = cell_network_hosts(order);
 
     write_file("etc/passwd", passwd);
     write_file("etc/group", group);
-    write_file("etc/hosts", "127.0.0.1 localhost cell\n::1 localhost\n");
+    write_file("etc/hosts", hosts);
     write_file("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n");
-    cell_must(sethostname("cell", strlen("cell")), "name the cell");
+    cell_must(sethostname(name, strlen(name)), "name the cell");
     for (size_t i = 0; i < G_N_ELEMENTS(links); i++)
         cell_must(symlink(links[i][0], links[i][1]), "make a link in the cell");
 }
@@ -241,7 +243,7 @@ void cell_mounts_enter(const struct agent_cell_plan *plan, char **folders, struc
               "mount the root");
     cell_must(chdir(AGENT_ROOT_DIR), "enter the root");
     show_system();
-    add_own_files(plan->uid);
+    add_own_files(plan->uid, &plan->order);
     mount_own_file_systems(&plan->order.limits);
     cell_must(syscall(SYS_pivot_root, ".", ".") || umount2(".", MNT_DETACH) || chdir("/") ? -1 : 0,
               "change the root");

@@ -53,7 +53,7 @@ void cell_output_add(struct cell_output *output, const msg_Piece *piece)
     if (piece->kind <= msg_PIECE_STDERR) {
         output->is_tail_cut |= keep_tail(output->tails[piece->kind], piece->data, WIRE_TAIL_MAX_BYTES);
         output->is_tail_unsent = true;
-    } else if (piece->kind != msg_PIECE_REPLY) {
+    } else if (piece->kind < msg_PIECE_REPLY) {
         output->has_files = true;
     }
     if (output->mark)

@@ -34,6 +34,7 @@ enum {
     POLL_SAVES,
     POLL_STANDINS,
     POLL_APPENDS,
+    POLL_AIDE,
     N_POLLED
 };
 
@@ -261,6 +262,7 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         {runner->saver ? runner->saver->watch_fd : -1, POLLIN},
         {runner->folder ? runner->folder->standins.watch_fd : -1, POLLIN},
         {runner->folder ? runner->folder->appends_fd : -1, POLLIN},
+        {runner->aide.attend ? runner->aide.fd : -1, POLLIN},
     };
 
     for (bool alive = true; alive;) {
@@ -268,9 +270,10 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
         if (holds_up && base_mono_ns() - run->watch.start_mono_ns >= CELL_BATCH_PATIENCE_MS * NS_PER_MS)
             cell_output_flush(output);
         cell_output_share_tail(output, run->watch.start_mono_ns);
-        int patience_ms = holds_up                                               ? CELL_BATCH_PATIENCE_MS
-                          : run->pid && cell_lower_autogroup() && !runner->saver ? INT_MAX
-                                                                                 : LOOK_MS;
+        int patience_ms = holds_up ? CELL_BATCH_PATIENCE_MS
+                          : run->pid && cell_lower_autogroup() && !runner->saver && !runner->aide.attend
+                              ? INT_MAX
+                              : LOOK_MS;
         int look_ms = cell_stopwatch_tend(&run->watch);
         /* The pulse's timer can interrupt every wait, so an interruption is only a wait with no events. */
         poll(fds, N_POLLED, MIN(run->miss_mono_ns ? CELL_BATCH_PATIENCE_MS : patience_ms, look_ms));
@@ -286,6 +289,8 @@ static void follow(const struct cell_runner *runner, struct run *run, struct cel
             alive = reap(run);
         if (alive && runner->saver && !run->miss_mono_ns)
             cell_saver_tend(runner->saver, fds[POLL_SAVES].revents, fds[POLL_WORKER].revents);
+        if (alive && runner->aide.attend && !run->miss_mono_ns)
+            runner->aide.attend(runner->aide.context, fds[POLL_AIDE].revents);
     }
     while (!run->miss_mono_ns && (carry(runner, POLL_STDOUT, output) || carry(runner, POLL_STDERR, output)))
         ;

@@ -15,17 +15,11 @@
 
 #define CHANGES \
     (IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_MOVE_SELF | IN_ONLYDIR | IN_DONT_FOLLOW)
-/* A save is complete when the folder has been left alone for so many looks; a lone file that is saved too
- * often for that is taken, once closed, after RESTLESS_LOOKS. */
-#define QUIET_LOOKS 5
-#define RESTLESS_LOOKS 20
 /* A task that lives this long after the save that it was asked for is not one that saves and exits. */
 #define DOUBT_LOOKS 300
 /* Many programs take a second signal as an order to give up, so one that has not saved yet is left this long.
  */
 #define REPEAT_NS (60 * NS_PER_S)
-/* Snapshots that nobody has asked for take at most this part of a task's time. */
-#define REST_FACTOR 50
 
 static void watch(void *saver, const char *path)
 {
@@ -86,7 +80,7 @@ static void set_mark(struct cell_saver *saver)
 {
     cell_runner_drain(saver->runner, saver->output);
     cell_mark_set(&saver->mark, saver->folder, saver->path, watch, saver);
-    if (!saver->is_unsent || saver->n_quiet_looks >= QUIET_LOOKS)
+    if (!saver->is_unsent || saver->n_quiet_looks >= CELL_QUIET_LOOKS)
         saver->n_restless_looks = 0;
     saver->is_unsent = true;
     saver->is_hurried |= saver->is_asked;
@@ -100,19 +94,17 @@ static void send_snapshot(struct cell_saver *saver)
 {
     int64_t start_mono_ns = base_mono_ns();
     g_autoptr(GString) rest = g_string_new(NULL);
-    int error = cell_snapshot_send(&saver->mark, rest);
+    int error = cell_snapshot_send(&saver->mark, AGENT_WORKER_FD, rest);
     bool changed = take_changes(saver);
 
     wire_frame_write(AGENT_WORKER_FD,
                      WIRE_MESSAGE(snapshot, bytes_of(rest), .ends = true, .whole = !error && !changed));
     saver->rest_mono_ns =
-        base_mono_ns() + MIN(REST_FACTOR * (base_mono_ns() - start_mono_ns), saver->every_ns);
+        base_mono_ns() + MIN(CELL_REST_FACTOR * (base_mono_ns() - start_mono_ns), saver->every_ns);
     saver->is_unsent = error == -EAGAIN;
     saver->is_hurried = false;
     if (error < 0 && error != -EAGAIN && error != saver->told_error)
-        cell_output_say(saver->output, "a checkpoint was not kept: %s.",
-                        error == -EFBIG ? "with the task's output so far, it is over 16 GiB"
-                                        : "one of the task's files could not be read");
+        cell_output_say(saver->output, "a checkpoint was not kept: %s.", cell_snapshot_explain(error));
     saver->told_error = error < 0 && error != -EAGAIN ? error : saver->told_error;
     if (changed) {
         set_mark(saver);
@@ -128,29 +120,14 @@ static bool wants_snapshot(const struct cell_saver *saver)
            (saver->is_hurried || base_mono_ns() >= saver->rest_mono_ns);
 }
 
-static void let_go(void)
-{
-    uint64_t ticks;
-
-    /* Guests that the pulse has stopped go on when it is back. */
-    if (cell_pulse_is_silent())
-        return;
-    if (getpid() == 1)
-        kill(-1, SIGCONT);
-    else
-        cell_tree_visit(SIGCONT, &ticks);
-}
-
 static void stop_and_send(struct cell_saver *saver)
 {
-    uint64_t ticks;
-
-    cell_tree_visit(SIGSTOP, &ticks);
+    cell_tree_stop();
     if (take_changes(saver))
         set_mark(saver);
     else
         send_snapshot(saver);
-    let_go();
+    cell_tree_let_go();
 }
 
 /* ---- While the task runs */
@@ -158,10 +135,11 @@ static void stop_and_send(struct cell_saver *saver)
 static void on_change(struct cell_saver *saver)
 {
     set_mark(saver);
-    if (saver->mark.n_state_files == 1 && saver->n_restless_looks >= RESTLESS_LOOKS && wants_snapshot(saver))
+    if (saver->mark.n_state_files == 1 && saver->n_restless_looks >= CELL_RESTLESS_LOOKS &&
+        wants_snapshot(saver))
         stop_and_send(saver);
     else
-        let_go();
+        cell_tree_let_go();
 }
 
 /* Time is counted in looks, so that a freeze does not count; nor does waiting for a CPU or the disk. */
@@ -176,13 +154,13 @@ static void look(struct cell_saver *saver)
         on_change(saver);
     } else if (tree.any_stopped) {
         /* The kernel reports a change before it sends the signal, which can so come after SIGCONT. */
-        let_go();
+        cell_tree_let_go();
     } else if (counts) {
         saver->n_restless_looks++;
         saver->n_quiet_looks++;
         if (saver->stage == CELL_SAVED && ++saver->n_doubt_looks >= DOUBT_LOOKS)
             saver->carries_on = true;
-        if (saver->n_quiet_looks >= QUIET_LOOKS && wants_snapshot(saver))
+        if (saver->n_quiet_looks >= CELL_QUIET_LOOKS && wants_snapshot(saver))
             stop_and_send(saver);
     }
 }
@@ -216,7 +194,8 @@ static void answer_worker(struct cell_saver *saver)
 
 void cell_saver_tend(struct cell_saver *saver, bool has_changes, bool has_message)
 {
-    bool is_settled = !saver->is_unsent && saver->n_quiet_looks >= QUIET_LOOKS && saver->stage != CELL_SAVED;
+    bool is_settled =
+        !saver->is_unsent && saver->n_quiet_looks >= CELL_QUIET_LOOKS && saver->stage != CELL_SAVED;
     bool is_due = base_mono_ns() >= saver->next_look_mono_ns;
 
     if (is_due && !is_settled)

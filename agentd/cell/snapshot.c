@@ -39,12 +39,19 @@ static void clear_entry(void *memory)
     base_close(&entry->fd);
 }
 
+static GArray *new_entries(void)
+{
+    GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct entry));
+
+    g_array_set_clear_func(entries, clear_entry);
+    return entries;
+}
+
 int cell_mark_init(struct cell_mark *mark, const char *tmp)
 {
     g_autofree char *path = g_build_filename(tmp, "streams-XXXXXX", NULL);
 
-    *mark = (struct cell_mark){g_array_new(FALSE, FALSE, sizeof(struct entry)), mkostemp(path, O_CLOEXEC)};
-    g_array_set_clear_func(mark->entries, clear_entry);
+    *mark = (struct cell_mark){new_entries(), mkostemp(path, O_CLOEXEC)};
     return mark->streams_fd < 0 || unlink(path) < 0 ? -errno : 0;
 }
 
@@ -115,8 +122,11 @@ void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, con
             continue;
         }
         bool is_state = base_path_within(state_path, path) != NULL;
-        if (is_state && kind == FTS_D)
+        if (is_state && kind == FTS_D && on_state_folder)
             on_state_folder(context, path);
+        const struct stat *known = mark->known ? g_hash_table_lookup(mark->known, path) : NULL;
+        if (known && cell_file_is_intact(known, each->fts_statp))
+            continue;
         if (is_state || !cell_folder_has_placed(folder, path, each->fts_statp))
             add_entry(mark, path, each->fts_statp, is_state);
     }
@@ -124,9 +134,27 @@ void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, con
         fts_close(tree);
 }
 
+GHashTable *cell_mark_list_files(const struct cell_folder *folder)
+{
+    GHashTable *files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    struct cell_mark mark = {new_entries(), -1};
+
+    if (folder)
+        cell_mark_set(&mark, folder, "/", NULL, NULL);
+    for (guint i = 0; i < mark.entries->len; i++) {
+        struct entry *entry = &g_array_index(mark.entries, struct entry, i);
+        if (!S_ISDIR(entry->status.st_mode))
+            g_hash_table_insert(files, g_steal_pointer(&entry->path),
+                                g_memdup2(&entry->status, sizeof entry->status));
+    }
+    cell_mark_fini(&mark);
+    return files;
+}
+
 /* ---- Sending */
 
 struct sender {
+    int fd;
     GString *pieces;
     uint64_t sent_bytes;
 };
@@ -138,7 +166,7 @@ static int send_full_part(struct sender *sender)
     if (sender->pieces->len < WIRE_BATCH_BYTES)
         return 0;
 
-    int error = wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(snapshot, bytes_of(sender->pieces)));
+    int error = wire_frame_write(sender->fd, WIRE_MESSAGE(snapshot, bytes_of(sender->pieces)));
     sender->sent_bytes += sender->pieces->len;
     g_string_truncate(sender->pieces, 0);
     return error;
@@ -211,14 +239,20 @@ static int send_entry(struct sender *sender, const struct entry *entry)
     return send_full_part(sender);
 }
 
-int cell_snapshot_send(const struct cell_mark *mark, GString *rest)
+int cell_snapshot_send(const struct cell_mark *mark, int fd, GString *rest)
 {
-    struct sender sender = {rest};
+    struct sender sender = {fd, rest};
     int error = mark->is_whole && mark->streams_fd >= 0 ? 0 : -EIO;
 
     for (guint i = 0; !error && i < mark->entries->len; i++)
         error = send_entry(&sender, &g_array_index(mark->entries, struct entry, i));
     return error < 0 ? error : send_content(&sender, mark->streams_fd, mark->streams_bytes, NULL);
+}
+
+const char *cell_snapshot_explain(int error)
+{
+    return error == -EFBIG ? "the task's output so far is over 16 GiB"
+                           : "one of the task's files could not be read";
 }
 
 /* ---- Restoring. Another desktop made the snapshot, so nothing goes through a link or outside. */
@@ -245,8 +279,7 @@ static int make_entry(const msg_Piece *piece)
     return result < 0 ? -errno : result;
 }
 
-/* Takes the pieces that continue the file off `list`. */
-static int restore_entry(const msg_Piece *first, struct bytes *list)
+int cell_snapshot_restore_entry(const msg_Piece *first, struct bytes *list)
 {
     const struct timespec times[] = {{.tv_nsec = UTIME_NOW}, base_timespec_of(first->mtime_unix_ns)};
     int made = make_entry(first);
@@ -278,7 +311,7 @@ int cell_snapshot_restore(int cache_fd, const msg_Blob *blob, struct cell_output
             cell_output_add(output, &piece);
         else if (piece.kind == msg_PIECE_FILE || piece.kind == msg_PIECE_FOLDER ||
                  piece.kind == msg_PIECE_LINK)
-            error = restore_entry(&piece, &list);
+            error = cell_snapshot_restore_entry(&piece, &list);
         else
             error = -EBADMSG;
     }

@@ -85,6 +85,26 @@ unsigned cell_tree_visit(int signal_number, uint64_t *out_ticks)
     return descendants->len;
 }
 
+void cell_tree_stop(void)
+{
+    uint64_t ticks;
+
+    cell_tree_visit(SIGSTOP, &ticks);
+}
+
+void cell_tree_let_go(void)
+{
+    uint64_t ticks;
+
+    /* Guests that the pulse has stopped go on when it is back. */
+    if (cell_pulse_is_silent())
+        return;
+    if (getpid() == 1)
+        kill(-1, SIGCONT);
+    else
+        cell_tree_visit(SIGCONT, &ticks);
+}
+
 struct cell_tree cell_tree_look(void)
 {
     g_autoptr(GArray) descendants = list_descendants();

@@ -116,6 +116,12 @@ void agent_keeper_init(struct agent_keeper *keeper, struct agent_options *option
     if (access(keeper->launcher_path, X_OK) < 0)
         base_die(BASE_EXIT_USAGE, "%s is missing.\nInstall all of fallow's programs in one folder.",
                  keeper->launcher_path);
+    if (options->allows_mpi && options->trust != AGENT_SHARED)
+        base_die(BASE_EXIT_USAGE, "a personal agent has no sandbox to keep MPI ranks in.\nLeave out --mpi.");
+    if (options->allows_mpi && access(AGENT_TUNNEL_DEVICE, R_OK | W_OK) < 0)
+        base_die(BASE_EXIT_USAGE,
+                 "MPI ranks need " AGENT_TUNNEL_DEVICE ": %s.\nRun `modprobe tun`, or leave out --mpi.",
+                 g_strerror(errno));
     if (options->trust == AGENT_SHARED)
         set_up_guards(keeper);
     else
@@ -182,21 +188,9 @@ static void reload(struct agent_keeper *keeper, int reload_fd)
 static bool take_order(struct agent_keeper *keeper)
 {
     struct agent_cell_order order;
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {0};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&order, sizeof order},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = CMSG_LEN(sizeof(int)),
-    };
-    ssize_t size = recvmsg(keeper->worker_fd, &message, MSG_CMSG_CLOEXEC);
     AUTO_CLOSE int fd = -1;
+    ssize_t size = base_receive_fd(keeper->worker_fd, &order, sizeof order, &fd);
 
-    if (size > 0 && control.header.cmsg_type == SCM_RIGHTS && control.header.cmsg_len == CMSG_LEN(sizeof fd))
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
     if (size == sizeof(struct agent_beat)) {
         struct agent_beat beat;
         memcpy(&beat, &order, sizeof beat);

@@ -38,8 +38,9 @@ static bool is_valid(const struct agent_keeper *keeper, const struct agent_cell_
     size_t length = strnlen(order->folder, sizeof order->folder);
 
     return order->number > keeper->last_cell && order->cores >= 1 && order->cores <= WIRE_MAX_CORES &&
-           order->n_lent <= AGENT_MAX_LENT && has_valid_bundles(order) && length < sizeof order->folder &&
-           order->folder[0] == '/' &&
+           order->n_seats <= (keeper->options->allows_mpi ? WIRE_MAX_SEATS : 1) &&
+           order->place < MAX(order->n_seats, 1) && order->n_lent <= AGENT_MAX_LENT &&
+           has_valid_bundles(order) && length < sizeof order->folder && order->folder[0] == '/' &&
            (length == 1 || base_path_is_beneath(bytes_at(order->folder + 1, length - 1)));
 }
 

@@ -28,6 +28,7 @@ static void free_attempt(void *memory)
     g_clear_pointer(&attempt->bundles, agent_software_free);
     g_clear_pointer(&attempt->spool, agent_spool_free);
     g_clear_pointer(&attempt->saving, agent_saving_free);
+    g_clear_pointer(&attempt->mesh, agent_mesh_free);
     buffer_free(attempt->result);
     buffer_free(attempt->tail);
     agent_worker_pump(attempt->worker);
@@ -83,7 +84,8 @@ void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell,
     move_to(attempt, batch);
     attempt->state = AGENT_RUNNING;
     attempt->cell = cell;
-    if (attempt->job->brief.spec.has_saves && !attempt->job->brief.spec.in_place)
+    if (attempt->job->brief.spec.has_saves && !attempt->job->brief.spec.in_place &&
+        !(attempt->task.has_gang && attempt->task.attempt.task))
         attempt->saving = agent_saving_new(attempt);
 }
 
@@ -93,7 +95,7 @@ void agent_attempt_put_back(struct agent_attempt *attempt)
 
     g_clear_pointer(&attempt->spool, agent_spool_free);
     g_clear_pointer(&attempt->saving, agent_saving_free);
-    if (attempt->recalled) {
+    if (attempt->recalled || attempt->task.has_gang) {
         agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED});
         wire_timer_start(worker->loop, &worker->report, 0);
         return;
@@ -113,6 +115,7 @@ void agent_attempt_leave(struct agent_attempt *attempt)
         return;
     }
     g_clear_pointer(&attempt->spool, agent_spool_free);
+    g_clear_pointer(&attempt->mesh, agent_mesh_free);
     move_to(attempt, NULL);
     attempt->cell = NULL;
     attempt->state = AGENT_LEAVING;
@@ -157,6 +160,7 @@ void agent_attempt_miss(struct agent_attempt *attempt, int error)
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
 {
     g_clear_pointer(&attempt->saving, agent_saving_free);
+    g_clear_pointer(&attempt->mesh, agent_mesh_free);
     if (!result.has_stored)
         g_clear_pointer(&attempt->spool, agent_spool_free);
     attempt->cell = NULL;
@@ -233,6 +237,17 @@ int agent_job_take(struct agent_worker *worker, const msg_Message *brief)
     return 0;
 }
 
+static bool is_sound_gang(const struct agent_worker *worker, const msg_JobSpec *spec, const msg_Task *task)
+{
+    struct bytes seats = task->gang.seats;
+    uint64_t ranks = 0, count = 0;
+
+    for (msg_Seat seat; WIRE_LIST_NEXT(&seats, Seat, &seat); count++)
+        ranks += seat.ranks ? seat.ranks : UINT32_MAX;
+    return !seats.size && ranks == spec->mpi.ranks && task->attempt.task < count &&
+           count <= (worker->options->allows_mpi ? WIRE_MAX_SEATS : spec->in_place);
+}
+
 static int take_task(struct agent_worker *worker, struct bytes encoded)
 {
     g_autofree struct agent_attempt *attempt = g_malloc(sizeof *attempt + encoded.size);
@@ -245,8 +260,11 @@ static int take_task(struct agent_worker *worker, struct bytes encoded)
 
     const msg_Attempt *id = &attempt->task.attempt;
     struct agent_job *job = attempt->job = g_hash_table_lookup(worker->jobs, GSIZE_TO_POINTER(id->job));
-    if (!job || find_attempt(worker, id))
+    if (!job || find_attempt(worker, id) || attempt->task.has_gang != job->brief.spec.has_mpi ||
+        (attempt->task.has_gang && !is_sound_gang(worker, &job->brief.spec, &attempt->task)))
         return -EBADMSG;
+    if (wire_gang_size(&attempt->task.gang) > 1)
+        attempt->mesh = agent_mesh_new(attempt);
 
     attempt->cores = wire_task_cores(&job->brief.spec, &attempt->task.traits);
     agent_need_init(worker, &attempt->need, job->brief.user, attempt->task.inputs);
@@ -375,6 +393,7 @@ static void list_attempt(void *serial, void *value, void *list)
         id.run_s = result.run_s - result.resumed_s;
     else if (attempt->cell)
         id.run_s = agent_cell_run_s(attempt->cell);
+    id.cores = attempt->cores;
     WIRE_LIST_ADD(list, Attempt, &id);
 }
 

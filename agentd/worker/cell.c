@@ -6,6 +6,7 @@
 #include "agentd/worker/worker.h"
 #include "base/auto.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 
 #define IDLE_LIFE_NS (2 * NS_PER_S)
@@ -30,7 +31,7 @@ struct agent_cell {
     struct wire_link *link;
     GQueue batch; /* the attempts that it has been given, the running one first */
     bool busy, frozen;
-    bool is_single; /* it shows one task's own bundles */
+    bool is_single; /* it shows one task's own bundles, or is in a gang */
     int64_t idle_mono_ns;
     GString *end;          /* an encoded TaskEnd that waits for the spool */
     size_t backlog_bytes;  /* of that spool */
@@ -91,7 +92,8 @@ static GString *lent_for(const struct agent_attempt *attempt)
 
 static bool fits(const struct agent_cell *cell, const struct agent_attempt *attempt)
 {
-    if (cell->job != attempt->job || cell->cores != attempt->cores || cell->is_single || attempt->bundles)
+    if (cell->job != attempt->job || cell->cores != attempt->cores || cell->is_single || attempt->bundles ||
+        attempt->task.has_gang)
         return false;
     if (!attempt->task.inputs.size)
         return !cell->lent->len;
@@ -196,6 +198,18 @@ static void stop(struct agent_cell *cell, enum agent_verdict verdict)
                                   .start_unix_s = base_unix_s() - base_seconds_since(cell->start_mono_ns),
                                   .frozen_s = frozen_s_of(cell)});
     agent_cell_close(cell);
+}
+
+void agent_cell_fault(struct agent_attempt *attempt, const char *cause)
+{
+    struct agent_cell *cell = attempt->cell;
+
+    /* One that has ended gives its result. */
+    if (cell && cell->end)
+        return;
+    agent_attempt_fault(attempt, "%s", cause);
+    if (cell)
+        agent_cell_close(cell);
 }
 
 /* The running attempt's, or NULL. */
@@ -488,16 +502,6 @@ static int send_order(const struct agent_cell *cell, const struct agent_attempt 
     struct agent_cell_order order = {cell->number, brief->user, cell->cores, cell->limits};
     g_autoptr(GString) lent = bytes_copy(bytes_of(cell->lent));
     g_autofree char *cache = g_strdup_printf(AGENT_CACHE_DIR "/%u", brief->user);
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(sizeof(int))];
-    } control = {.header = {CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){&order, sizeof order},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
 
     /* The launcher can open these files by name, but cannot list them. */
     mkdir(cache, 0711);
@@ -509,8 +513,9 @@ static int send_order(const struct agent_cell *cell, const struct agent_attempt 
         return -E2BIG;
     if (brief->spec.folder.size)
         memcpy(order.folder, brief->spec.folder.data, MIN(brief->spec.folder.size, sizeof order.folder));
-    memcpy(CMSG_DATA(&control.header), &launcher_fd, sizeof launcher_fd);
-    return sendmsg(cell->worker->keeper_fd, &message, MSG_NOSIGNAL) < 0 ? -errno : 0;
+    order.n_seats = wire_gang_size(&attempt->task.gang);
+    order.place = order.n_seats ? (uint32_t)attempt->task.attempt.task : 0;
+    return base_send_fd(cell->worker->keeper_fd, bytes_at(&order, sizeof order), launcher_fd);
 }
 
 static int open_cell(const struct agent_attempt *attempt, struct agent_cell **out_cell, char **out_why)
@@ -521,7 +526,8 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
     int sockets[2];
 
     close_idle(worker, attempt->cores);
-    if (agent_limits_choose(worker, &attempt->job->brief.spec.shape, attempt->cores, &limits, out_why) < 0)
+    msg_Shape shape = wire_task_shape(&attempt->job->brief.spec, &attempt->task.traits);
+    if (agent_limits_choose(worker, &shape, attempt->cores, &limits, out_why) < 0)
         return -ENOSPC;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return base_fail(out_why, -errno, "cannot order a cell: %s", g_strerror(errno));
@@ -534,7 +540,7 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
                                 attempt->cores,
                                 limits,
                                 .lent = lent_for(attempt),
-                                .is_single = attempt->bundles != NULL};
+                                .is_single = attempt->bundles || attempt->task.has_gang};
     cell->link = wire_link_new(worker->loop, sockets[0], NULL, WIRE_FRAME_MAX_BYTES, &handler, cell);
     g_ptr_array_add(worker->cells, cell);
 
@@ -543,6 +549,7 @@ static int open_cell(const struct agent_attempt *attempt, struct agent_cell **ou
         agent_cell_close(cell);
         return base_fail(out_why, error, "cannot order a cell: %s", g_strerror(-error));
     }
+    agent_mesh_attach(attempt->mesh, cell->link, sockets[0]);
     wire_link_send(cell->link, &(msg_Message){msg_Message_job_brief_tag, .job_brief = attempt->job->brief});
     wire_timer_start(worker->loop, &worker->beat, AGENT_BEAT_MS);
     *out_cell = cell;

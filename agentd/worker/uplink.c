@@ -216,6 +216,7 @@ static void on_dialled(void *context, int fd, const char *why)
         retry(worker, fd, why);
         return;
     }
+    agent_facts_locate(worker, fd);
     uplink->link = wire_link_new(worker->loop, fd, uplink->tls, WIRE_BRIEF_MAX_BYTES, &handler, worker);
     uplink->fetcher = wire_fetcher_new(uplink->link, worker->hasher, worker->disk);
     uplink->server = wire_server_new(uplink->link, worker->disk, agent_spool_locate, worker);

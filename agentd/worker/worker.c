@@ -53,6 +53,9 @@ static bool advance(struct agent_worker *worker)
             agent_attempt_miss(attempt, ready);
             return true;
         }
+        /* Other machines wait for it, so nothing passes it. */
+        if (attempt->mesh && !(ready && agent_mesh_is_whole(attempt->mesh)))
+            return false;
         if (ready && worker->busy_cores + attempt->cores > cores)
             return false;
         if (ready) {
@@ -171,6 +174,8 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
     agent_cache_open(&worker);
     agent_spools_init(&worker);
     agent_attempts_init(&worker);
+    if (options->allows_mpi)
+        agent_meshes_init(&worker);
     if (options->trust != AGENT_EMBEDDED)
         worker.history = agent_history_open(&worker);
     agent_terms_init(&worker);

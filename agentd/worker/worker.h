@@ -12,6 +12,7 @@
 
 struct agent_cell;
 struct agent_history;
+struct agent_mesh;
 struct agent_saving;
 struct agent_software;
 struct agent_spool;
@@ -57,6 +58,7 @@ struct agent_attempt {
     struct agent_cell *cell;        /* while running */
     struct agent_spool *spool;      /* if its output is large */
     struct agent_saving *saving;    /* while running or leaving, if its job has checkpoints */
+    struct agent_mesh *mesh;        /* until it ends, if it is one of several in a gang */
     GString *result;                /* encoded, once finished */
     GString *tail;                  /* the latest Tail of its launcher, encoded, or NULL */
     msg_Task task;                  /* points into `encoded` */
@@ -90,6 +92,13 @@ struct agent_uplink {
     struct wire_timer farewell;
 };
 
+struct agent_mpi {
+    SSL_CTX *tls;
+    struct wire_lane *dialler;
+    GPtrArray *meshes;
+    unsigned n_strangers;
+};
+
 struct agent_terms {
     msg_OwnerTerms owners;
     struct base_hours quiet_hours;
@@ -111,6 +120,7 @@ struct agent_worker {
     struct agent_terms terms;
     msg_Facts facts;
     struct agent_uplink uplink;
+    struct agent_mpi mpi; /* if it is allowed */
     struct agent_cache cache;
     struct agent_history *history; /* NULL for an embedded agent, which is compared with no other */
 
@@ -261,6 +271,22 @@ void agent_cell_throttle(struct agent_cell *cell);
 /* Appends a Guest for each running attempt. */
 void agent_cells_list(const struct agent_worker *worker, GString *out_list);
 
+/* As agent_attempt_fault(), for an attempt that may be running. */
+void agent_cell_fault(struct agent_attempt *attempt, const char *cause);
+
+/* ---- mesh.c */
+
+/* Listens for other agents, and completes the facts. */
+void agent_meshes_init(struct agent_worker *worker);
+
+/* Starts to connect at once. If that fails for long, it ends the attempt. */
+struct agent_mesh *agent_mesh_new(struct agent_attempt *attempt);
+void agent_mesh_free(struct agent_mesh *mesh);
+
+/* Both take NULL. The second pauses a new cell's link until its tunnel has come through `socket_fd`. */
+bool agent_mesh_is_whole(const struct agent_mesh *mesh);
+void agent_mesh_attach(struct agent_mesh *mesh, struct wire_link *cell_link, int socket_fd);
+
 /* ---- checkpoint.c: `run_s` is how long the attempt has run */
 
 struct agent_saving *agent_saving_new(struct agent_attempt *attempt);
@@ -364,4 +390,7 @@ void agent_speed_adopt(msg_Facts *facts, msg_Speed speed);
 /* ---- facts.c, owner.c */
 
 msg_Facts agent_facts_measure(const struct agent_options *options);
+
+/* Sets the site, by the socket that leads to the coordinator. */
+void agent_facts_locate(struct agent_worker *worker, int fd);
 void agent_owner_accept(void *worker, int fd);

@@ -181,7 +181,8 @@ static void read_held_tasks(struct coord_request *request, struct coord_store *s
             continue;
         if (status.id != attempt.job)
             coord_store_get_status(store, attempt.job, COORD_COMMAND, storage, &status);
-        if (status.state == msg_JOB_RUNNING && attempt.serial >= status.first_serial)
+        if (status.state == msg_JOB_RUNNING && attempt.serial >= status.first_serial &&
+            attempt.task < status.tasks)
             coord_store_get_tasks(store, attempt.job, status.spec.axes, &attempt.task, attempt.task + 1, 1,
                                   request->out);
     }
@@ -256,7 +257,7 @@ static void on_registered(struct coord_request *request)
 static bool are_sound(const msg_Facts *facts)
 {
     return facts->cores >= 1 && facts->cores <= WIRE_MAX_CORES && facts->index > 0 && facts->index < 1000 &&
-           wire_folders_are_valid(facts->folders);
+           wire_folders_are_valid(facts->folders) && facts->mpi.port <= UINT16_MAX;
 }
 
 int coord_agent_register(struct coord_peer *peer, const msg_Message *message)

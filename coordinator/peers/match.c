@@ -20,6 +20,7 @@ struct machine {
     msg_Shape most;
     msg_Platform platform;
     char **folders;
+    bool allows_mpi, has_open_mpi;
 };
 
 static void free_machine(void *machine)
@@ -36,8 +37,9 @@ msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *fa
 
 void coord_match_note(struct coord_pool *pool, const struct coord_member *agent, const msg_Facts *facts)
 {
-    struct machine machine = {agent->user, coord_match_most(agent, facts), facts->platform,
-                              wire_list_to_strings(facts->folders)};
+    struct machine machine = {agent->user,     coord_match_most(agent, facts),
+                              facts->platform, wire_list_to_strings(facts->folders),
+                              facts->has_mpi,  facts->mpi.has_open_mpi};
 
     g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
 }
@@ -62,6 +64,8 @@ static struct machine this_machine(const struct coord_pool *pool)
         .most = {g_get_num_processors(), (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
                  statvfs(pool->store.folder, &disk) == 0 ? disk.f_bavail * disk.f_frsize : UINT64_MAX},
         .platform = wire_platform_here(),
+        .allows_mpi = true,
+        .has_open_mpi = true,
     };
 }
 
@@ -213,18 +217,75 @@ static char *sift_resource(GArray *machines, const msg_Shape *shape, enum resour
     return NULL;
 }
 
+static char *sift_mpi(GArray *machines, GString *met)
+{
+    guint before = machines->len;
+    bool is_allowed = false;
+
+    for (guint i = before; i-- > 0;) {
+        is_allowed |= g_array_index(machines, struct machine, i).allows_mpi;
+        if (!g_array_index(machines, struct machine, i).has_open_mpi)
+            g_array_remove_index_fast(machines, i);
+    }
+    if (machines->len < before)
+        g_string_append(met, " with MPI");
+    if (machines->len)
+        return NULL;
+    return g_strdup(is_allowed ? "Open MPI is missing on every machine that may run ranks.\nAsk the pool's "
+                                 "admin to install openmpi-bin there, and restart their agents."
+                               : "this pool forbids MPI programs: none of its machines may run ranks.\nIts "
+                                 "admin can allow that with `fallow-agentd --mpi`.");
+}
+
+static int most_first(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a < *(const uint64_t *)b) - (*(const uint64_t *)a > *(const uint64_t *)b);
+}
+
+static char *count_ranks(const GArray *machines, const msg_JobSpec *spec, const GString *met)
+{
+    msg_Shape shape = wire_task_shape(spec, &(msg_Traits){0});
+    g_autofree uint64_t *rooms = g_new(uint64_t, machines->len);
+    uint64_t ranks = 0;
+
+    for (guint i = 0; i < machines->len; i++) {
+        const msg_Shape *most = &g_array_index(machines, struct machine, i).most;
+        rooms[i] = UINT64_MAX;
+        for (enum resource resource = CORES; resource < N_RESOURCES; resource++) {
+            uint64_t need = amount_of(&shape, resource);
+            rooms[i] = need ? MIN(rooms[i], amount_of(most, resource) / need) : rooms[i];
+        }
+    }
+    qsort(rooms, machines->len, sizeof *rooms, most_first);
+    for (guint i = 0; i < MIN(machines->len, WIRE_MAX_SEATS); i++)
+        ranks += rooms[i];
+    if (ranks >= spec->mpi.ranks)
+        return NULL;
+    if (spec->in_place)
+        return g_strdup_printf("%u ranks do not fit: this machine holds %lu.\nLower -n, or join a pool.",
+                               spec->mpi.ranks, ranks);
+    return g_strdup_printf(
+        "%u ranks can never run here: the pool's machines%s hold %lu at most.\nLower -n%s.", spec->mpi.ranks,
+        met->str, ranks,
+        shape.cores > 1 || shape.memory_bytes || shape.disk_bytes
+            ? ", or --cores, --mem or --disk, which count for each rank"
+            : "");
+}
+
 char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec)
 {
     g_autoptr(GArray) machines = machines_of(pool, user);
     g_autoptr(GString) met = g_string_new(NULL); /* the needs that have narrowed the choice so far */
 
-    if (machines->len == 0)
+    if (machines->len == 0 && !spec->has_mpi)
         return NULL;
 
-    char *refusal = sift_site(machines, &spec->site, met);
+    char *refusal = spec->has_mpi ? sift_mpi(machines, met) : NULL;
+    if (!refusal)
+        refusal = sift_site(machines, &spec->site, met);
     if (!refusal)
         refusal = sift_platform(machines, spec->needs, met);
     for (enum resource resource = CORES; !refusal && resource < N_RESOURCES; resource++)
         refusal = sift_resource(machines, &spec->shape, resource, met);
-    return refusal;
+    return refusal || !spec->has_mpi ? refusal : count_ranks(machines, spec, met);
 }

@@ -61,6 +61,17 @@ static bool are_valid_saves(const msg_Saves *saves)
     return base_path_is_beneath(saves->folder) && saves->signal <= SIGSYS && saves->every_s > 0;
 }
 
+static bool is_valid_mpi(const msg_JobSpec *spec)
+{
+    struct bytes traffic = spec->mpi.traffic;
+
+    for (msg_Flow flow; WIRE_LIST_NEXT(&traffic, Flow, &flow);)
+        if (MAX(flow.from, flow.to) >= spec->mpi.ranks || flow.size > WIRE_FLOW_MAX_BYTES)
+            return false;
+    return !traffic.size && spec->mpi.traffic.size <= WIRE_TRAFFIC_MAX_BYTES && spec->mpi.ranks >= 1 &&
+           spec->mpi.ranks <= WIRE_MAX_RANKS && spec->kind == msg_TASK_COMMAND && !spec->saves.signal;
+}
+
 static bool is_valid_spec(const msg_JobSpec *spec)
 {
     struct bytes folder = spec->folder;
@@ -77,7 +88,7 @@ static bool is_valid_spec(const msg_JobSpec *spec)
         (spec->kind == msg_TASK_OPAQUE &&
          (spec->axes != 1 || !spec->keep_order || spec->plugin.size > PATH_MAX)))
         return false;
-    if (spec->has_saves && !are_valid_saves(&spec->saves))
+    if ((spec->has_saves && !are_valid_saves(&spec->saves)) || (spec->has_mpi && !is_valid_mpi(spec)))
         return false;
     return spec->words.size && is_list_of_text(spec->words) && is_list_of_text(spec->environment) &&
            spec->words.size + spec->environment.size <= WIRE_SPEC_MAX_BYTES && spec->axes >= 1 &&
@@ -270,8 +281,6 @@ static int add_values(struct coord_peer *peer, const msg_Message *message)
     for (struct bytes item; wire_list_next(&items, &item); count++)
         submission->longest_bytes[axis] = MAX(submission->longest_bytes[axis], item.size);
     for (msg_Traits each; WIRE_LIST_NEXT(&traits, Traits, &each); n_traits++) {
-        if (each.gang)
-            return coord_peer_refuse(peer, msg_FAULT_REQUEST, "this pool cannot start tasks as a gang.");
         submission->stated_s += coord_stated_s(&each);
         submission->n_stated++;
     }
@@ -375,6 +384,8 @@ static int grow(struct coord_peer *peer, bool last)
                                  WIRE_PAYLOAD_MAX_BYTES / KIB);
 
     struct coord_job *job = coord_job_find(peer->pool, peer->job);
+    if (job && job->spec.has_mpi && tasks != 1)
+        return -EBADMSG;
     if (job && submission->n_stated)
         job->costs.mean_stated_s = submission->stated_s / (double)submission->n_stated;
     if (submission->in_rounds) {

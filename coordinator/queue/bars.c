@@ -1,6 +1,6 @@
 /* The agents that are barred from a job. Those without its shared folders, or the sandbox that it needs, are
- * known by their facts. Those that lack its software say so as they hand a task back, and are barred only for
- * a while: someone may yet install it. */
+ * known by their facts, like those that run no MPI ranks. Those that lack its software say so as they hand a
+ * task back, and are barred only for a while: someone may yet install it. */
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/queue/queue.h"
@@ -15,9 +15,16 @@ static void set_bar(struct coord_job *job, uint32_t slot, bool is_barred)
     job->bars.agents[slot / CHAR_BIT] |= (unsigned)is_barred << slot % CHAR_BIT;
 }
 
+static bool is_choosy(const struct coord_job *job)
+{
+    return job->spec.has_site || job->spec.has_mpi;
+}
+
 static void judge_site(struct coord_job *job, const struct coord_agent *agent)
 {
-    set_bar(job, agent->slot, !coord_match_has_site(job->pool, agent->who.id, &job->spec.site));
+    set_bar(job, agent->slot,
+            !coord_match_has_site(job->pool, agent->who.id, &job->spec.site) ||
+                (job->spec.has_mpi && !job->spec.in_place && !agent->facts.mpi.has_open_mpi));
 }
 
 static void lift(void *context)
@@ -35,7 +42,7 @@ void coord_bars_init(struct coord_job *job)
     const struct coord_slots *agents = &job->pool->agent_slots;
 
     job->bars = (struct coord_bars){.lift = {lift, job}};
-    for (uint32_t slot = 0; job->spec.has_site && slot < agents->items->len; slot++)
+    for (uint32_t slot = 0; is_choosy(job) && slot < agents->items->len; slot++)
         if (coord_slot_item(agents, slot))
             judge_site(job, coord_slot_item(agents, slot));
 }
@@ -46,7 +53,7 @@ void coord_bars_review(const struct coord_agent *agent)
 
     for (uint32_t slot = 0; slot < jobs->items->len; slot++) {
         struct coord_job *job = coord_slot_item(jobs, slot);
-        if (job && job->spec.has_site) {
+        if (job && is_choosy(job)) {
             judge_site(job, agent);
             coord_plan_job(job, SC_JOB_SET);
         }

@@ -164,8 +164,9 @@ bool coord_blame_shuns(void *pool, uint32_t task_slot, uint32_t agent_slot)
 bool coord_blame_failure(struct coord_task *task, struct coord_agent *agent, const msg_Result *result)
 {
     const struct coord_job *job = task->job;
-    bool is_suspicious =
-        result->outcome != msg_OUTCOME_STOPPED && (result->run_s < QUICK_S || is_failing(job, agent->who.id));
+    /* Nothing tells which machine of a gang to doubt. */
+    bool is_suspicious = result->outcome != msg_OUTCOME_STOPPED && !job->spec.has_mpi &&
+                         (result->run_s < QUICK_S || is_failing(job, agent->who.id));
 
     note_failure(task, agent)->n_failures++;
 

@@ -101,8 +101,11 @@ void coord_job_fill_windows(struct coord_pool *pool)
 {
     for (uint32_t slot = 0; slot < pool->job_slots.items->len; slot++) {
         struct coord_job *job = coord_slot_item(&pool->job_slots, slot);
-        if (job && job->status.id > pool->last_recovering_job)
-            (coord_job_is_halting(job) ? coord_halt_review : fill_window)(job);
+        if (!job || job->status.id <= pool->last_recovering_job)
+            continue;
+        if (job->spec.has_mpi)
+            coord_gang_review(job);
+        (coord_job_is_halting(job) ? coord_halt_review : fill_window)(job);
     }
 }
 

@@ -94,6 +94,8 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
         .barred = job->bars.agents,
         .doubt = SC_STATED_DOUBT,
         .resumes = spec->has_saves,
+        .ranks = spec->mpi.ranks,
+        .rank_shape = shape_of(wire_task_shape(spec, &(msg_Traits){0})),
         .limit_s = spec->shape.time_s,
         .n_unshown = MIN(status->tasks - MIN(n_shown, status->tasks),
                          status->tasks - MIN(job->next_task, status->tasks)),
@@ -125,14 +127,14 @@ void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind)
         .cost_s = stated_s > 0 ? stated_s : task->predicted_s,
         .input_bytes = (float)task->cargo.all_bytes,
         .saved_s = task->task.saved_s,
-        .shape = shape_of(job->spec.shape),
+        .shape = shape_of(wire_task_shape(&job->spec, &task->task.traits)),
         .preferred_agent = preferred ? preferred->slot : SC_NONE,
         .is_single = task->has_failed,
         .is_learned = stated_s == 0,
         .is_picky = task->record != NULL,
     };
 
-    is.shape.cores = MIN(wire_task_cores(&job->spec, &task->task.traits), WIRE_MAX_CORES);
+    is.shape.cores = MIN(is.shape.cores, WIRE_MAX_CORES);
     coord_plan_event(job->pool,
                      &(struct sc_event){kind, .job = job->slot, .task = task->slot, .task_is = is});
 }
@@ -147,6 +149,7 @@ void coord_plan_agent(const struct coord_agent *agent, bool is_on)
         .platform = {facts->platform.features, facts->platform.libc},
         .index = facts->index,
         .only_user = is_personal ? agent->who.user : SC_NONE,
+        .site = facts->mpi.site,
         .is_off = !is_on,
         .is_open = is_personal,
         .is_closed = agent->service != msg_SERVICE_IN,

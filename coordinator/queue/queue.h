@@ -80,6 +80,7 @@ struct coord_job {
     GHashTable *standings; /* of agents, by id, for blame.c */
     uint64_t n_failed;     /* committed or not */
     bool is_halted;        /* the store has been told */
+    bool is_breaking_up;   /* the lead of its gang has been asked to leave */
 };
 
 enum coord_task_state {
@@ -159,6 +160,27 @@ void coord_halt_count_failure(struct coord_job *job);
 /* Ends a halting job, unless it has tasks to wait for. */
 void coord_halt_review(struct coord_job *job);
 
+/* ---- gang.c: for a job with ranks */
+
+/* Such a task is one machine's part in a gang, but not the lead's: the store knows nothing of it. */
+static inline bool coord_task_is_follower(const struct coord_task *task)
+{
+    return task->job->spec.has_mpi && task->task.attempt.task;
+}
+
+/* Carries out SC_GANG. */
+void coord_gang_form(struct coord_task *task);
+
+/* Breaks the job's gang up, if it lacks a machine. */
+void coord_gang_review(struct coord_job *job);
+
+/* The task for an attempt that an agent reports, or NULL if that belongs to no gang that could go on. */
+struct coord_task *coord_gang_recognise(struct coord_job *job, const struct coord_agent *agent,
+                                        const msg_Attempt *attempt);
+
+/* A follower has ended, with `result` or else with its agent. This frees it. */
+void coord_gang_lose(struct coord_task *follower, struct coord_agent *agent, const msg_Result *result);
+
 /* ---- planning.c */
 
 void coord_plan_init(struct coord_pool *pool);
@@ -232,7 +254,7 @@ float coord_cargo_fetch_s(const struct coord_cargo *cargo, const struct coord_ag
 
 /* Adds each Task of the list that is not in the window yet, as ready. */
 void coord_task_add_all(struct coord_pool *pool, struct bytes tasks);
-void coord_task_add(struct coord_job *job, struct bytes encoded);
+struct coord_task *coord_task_add(struct coord_job *job, struct bytes encoded);
 struct coord_task *coord_task_find(const struct coord_pool *pool, const msg_Attempt *attempt);
 void coord_task_free(void *task);
 
@@ -241,6 +263,10 @@ struct coord_hold *coord_task_hold_of(struct coord_task *task, const struct coor
 unsigned coord_task_count_holds(const struct coord_task *task);
 
 void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *action);
+
+/* Starts an attempt under the pool's next serial, without telling the planner. */
+void coord_task_give(struct coord_task *task, struct coord_agent *agent);
+msg_Attempt coord_task_attempt(const struct coord_task *task, const struct coord_hold *hold);
 
 /* Asks for those of its attempts back that have not started. */
 void coord_task_recall(const struct coord_task *task);
@@ -255,7 +281,7 @@ struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt
 void coord_task_put_back(struct coord_task *task, const struct coord_agent *agent);
 
 /* The agent has vanished or forgotten it: as above, unless it must not run twice. */
-void coord_task_lose(struct coord_task *task, const struct coord_agent *agent);
+void coord_task_lose(struct coord_task *task, struct coord_agent *agent);
 
 /* The task has a result, of `task.attempt`, and other attempts are stopped. `agent` may be NULL. */
 void coord_task_end(struct coord_task *task, const struct coord_agent *agent, float run_s);

@@ -128,8 +128,9 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
 {
     struct coord_job *job = task->job;
     float run_s = fminf(fmaxf(result.run_s, 0), LONGEST_RUN_S); /* an agent's word, which may be no number */
-    struct receipt receipt = {result.attempt, agent ? agent->id : 0,
-                              run_s * (float)wire_task_cores(&job->spec, &task->task.traits)};
+    uint32_t cores = job->spec.has_mpi ? job->spec.mpi.ranks * MAX(job->spec.shape.cores, 1)
+                                       : wire_task_cores(&job->spec, &task->task.traits);
+    struct receipt receipt = {result.attempt, agent ? agent->id : 0, run_s * (float)cores};
     bool failed = wire_result_failed(&result);
 
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
@@ -301,7 +302,11 @@ static void take(struct coord_agent *agent, const msg_Result *result)
 
     if (is_held && result->lacked)
         coord_bars_add(task->job, agent, result->lacked);
-    if (result->outcome == msg_OUTCOME_RETURNED) {
+    if (task && coord_task_is_follower(task)) {
+        coord_agent_release(agent, &result->attempt);
+        if (is_held)
+            coord_gang_lose(task, agent, result);
+    } else if (result->outcome == msg_OUTCOME_RETURNED) {
         if (is_held)
             take_returned(agent, task, result);
     } else if (result->outcome == msg_OUTCOME_HOST_FAULT) {

@@ -79,7 +79,7 @@ static void let_go(struct coord_hold *hold)
     hold->agent = NULL;
 }
 
-static msg_Attempt attempt_of(const struct coord_task *task, const struct coord_hold *hold)
+msg_Attempt coord_task_attempt(const struct coord_task *task, const struct coord_hold *hold)
 {
     msg_Attempt attempt = {task->task.attempt.job, task->task.attempt.task, hold->serial};
 
@@ -89,7 +89,7 @@ static msg_Attempt attempt_of(const struct coord_task *task, const struct coord_
 
 /* ---- Coming and going */
 
-void coord_task_add(struct coord_job *job, struct bytes encoded)
+struct coord_task *coord_task_add(struct coord_job *job, struct bytes encoded)
 {
     struct coord_task *task = g_malloc(sizeof *task + encoded.size);
 
@@ -107,6 +107,7 @@ void coord_task_add(struct coord_job *job, struct bytes encoded)
     job->costs.shown_stated_s += coord_stated_s(&task->task.traits);
     coord_cost_price(task);
     coord_plan_task(task, SC_TASK_READY);
+    return task;
 }
 
 void coord_task_add_all(struct coord_pool *pool, struct bytes tasks)
@@ -139,10 +140,10 @@ void coord_task_free(void *memory)
 
 /* ---- Attempts */
 
-static void give(struct coord_task *task, struct coord_agent *agent)
+void coord_task_give(struct coord_task *task, struct coord_agent *agent)
 {
     take_hold(task, agent, ++task->job->pool->last_serial);
-    task->task.attempt = attempt_of(task, coord_task_hold_of(task, agent));
+    task->task.attempt = coord_task_attempt(task, coord_task_hold_of(task, agent));
     coord_cargo_note(&task->job->cargo, agent);
     coord_cargo_note(&task->cargo, agent);
     coord_agent_give(agent, task->job, &task->task);
@@ -153,13 +154,17 @@ void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *actio
     struct coord_task *task = coord_slot_item(&pool->task_slots, action->task);
     struct coord_agent *agent = coord_slot_item(&pool->agent_slots, action->agent);
 
+    if (action->kind == SC_GANG) {
+        coord_gang_form(task);
+        return;
+    }
     if (action->kind == SC_ASSIGN) {
-        give(task, agent);
+        coord_task_give(task, agent);
         return;
     }
 
     struct coord_hold *hold = coord_task_hold_of(task, agent);
-    msg_Attempt attempt = attempt_of(task, hold);
+    msg_Attempt attempt = coord_task_attempt(task, hold);
     if (action->kind == SC_CANCEL) {
         coord_agent_release(agent, &attempt);
         let_go(hold);
@@ -172,14 +177,18 @@ void coord_task_recall(const struct coord_task *task)
 {
     for (const struct coord_hold *hold = task->holds; hold < task->holds + SC_MAX_ATTEMPTS; hold++)
         if (hold->agent)
-            coord_agent_recall(hold->agent, (msg_Attempt[]){attempt_of(task, hold)});
+            coord_agent_recall(hold->agent, (msg_Attempt[]){coord_task_attempt(task, hold)});
 }
 
 struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt *attempt)
 {
-    struct coord_task *task = coord_task_find(agent->pool, attempt);
+    if (!coord_attempt_is_genuine(agent->pool, agent->who.id, attempt))
+        return NULL;
 
-    if (!task || !coord_attempt_is_genuine(agent->pool, agent->who.id, attempt))
+    struct coord_job *job = coord_job_find(agent->pool, attempt->job);
+    struct coord_task *task = job && job->spec.has_mpi ? coord_gang_recognise(job, agent, attempt)
+                                                       : coord_task_find(agent->pool, attempt);
+    if (!task)
         return NULL;
     if (task->state == COORD_TASK_ENDING)
         return task->task.attempt.serial == attempt->serial ? task : NULL;
@@ -208,11 +217,15 @@ void coord_task_put_back(struct coord_task *task, const struct coord_agent *agen
     set_state(task, coord_task_count_holds(task) ? COORD_TASK_HELD : COORD_TASK_READY);
 }
 
-void coord_task_lose(struct coord_task *task, const struct coord_agent *agent)
+void coord_task_lose(struct coord_task *task, struct coord_agent *agent)
 {
+    if (coord_task_is_follower(task)) {
+        coord_gang_lose(task, agent, NULL);
+        return;
+    }
+
     const char *reason =
         task->job->spec.in_place ? "the agent that ran it stopped" : coord_blame_loss(task, agent);
-
     if (reason)
         coord_result_fail(task, reason);
     else
@@ -226,7 +239,7 @@ void coord_task_end(struct coord_task *task, const struct coord_agent *agent, fl
                                                              .task = task->slot, .run_s = run_s});
     for (struct coord_hold *hold = task->holds; hold < task->holds + SC_MAX_ATTEMPTS; hold++) {
         if (hold->agent && hold->serial != task->task.attempt.serial)
-            coord_agent_release(hold->agent, (msg_Attempt[]){attempt_of(task, hold)});
+            coord_agent_release(hold->agent, (msg_Attempt[]){coord_task_attempt(task, hold)});
         if (hold->agent)
             let_go(hold);
     }

@@ -140,7 +140,7 @@ void coord_store_get_status(struct coord_store *store, uint64_t job, enum coord_
         WIRE_DECODE(bytes_after(bytes_of(storage), failures_size), JobSpec, &out_status->spec);
     if (detail != COORD_ENVIRONMENT)
         out_status->spec.environment.size = 0;
-    out_status->spec.programs.size = out_status->spec.bundles.size = 0;
+    out_status->spec.programs.size = out_status->spec.bundles.size = out_status->spec.mpi.traffic.size = 0;
 }
 
 /* Keeps a listing small whatever the commands are, by dropping their later words. */

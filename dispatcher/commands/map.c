@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/commands/commands.h"
-#include "dispatcher/map/map.h"
+#include "dispatcher/map/files.h"
 
 #define MAX_THREADS 256
 

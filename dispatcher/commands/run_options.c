@@ -10,41 +10,6 @@
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/plugin/plugin.h"
 
-enum {
-    OPTION_IN = 256,
-    OPTION_OUT,
-    OPTION_PLUGIN,
-    OPTION_HIDE_REST,
-    OPTION_ENV,
-    OPTION_CORES,
-    OPTION_CPU,
-    OPTION_ANY_VERSION,
-    OPTION_MEM,
-    OPTION_DISK,
-    OPTION_TIME_LIMIT,
-    OPTION_RETRIES,
-    OPTION_HALT,
-    OPTION_COST,
-    OPTION_PARAMS,
-    OPTION_LINK,
-    OPTION_NO_RANGES,
-    OPTION_ONCE,
-    OPTION_RESUME,
-    OPTION_HARMLESS,
-    OPTION_SEED,
-    OPTION_CHECKPOINT,
-    OPTION_CHECKPOINT_SIGNAL,
-    OPTION_CHECKPOINT_EVERY,
-    OPTION_DETACH,
-    OPTION_RESULTS,
-    OPTION_JOBLOG,
-    OPTION_AFTER,
-    OPTION_DRY_RUN,
-    OPTION_PRIORITY,
-    OPTION_COPIES,
-    OPTION_NO_COPIES
-};
-
 static const struct option options[] = {
     {"keep-order", no_argument, NULL, 'k'},
     {"jobs", required_argument, NULL, 'j'},
@@ -308,18 +273,28 @@ static bool take_result_option(struct disp_request *request, int option)
     }
 }
 
+struct disp_request disp_run_request_new(char **argv)
+{
+    return (struct disp_request){.typed = argv,
+                                 .separator = '\n',
+                                 .inputs = g_ptr_array_new(),
+                                 .variables = g_ptr_array_new(),
+                                 .seed = (uint32_t)g_random_int_range(0, WIRE_SEED_MAX)};
+}
+
+bool disp_run_option_take(struct disp_request *request, int option)
+{
+    return take_task_option(request, option) || take_file_option(request, option) ||
+           take_planning_option(request, option) || take_result_option(request, option);
+}
+
 void disp_run_options_parse(const struct disp_command *command, int argc, char **argv,
                             struct disp_request *out_request)
 {
-    struct disp_request request = {.typed = argv,
-                                   .separator = '\n',
-                                   .inputs = g_ptr_array_new(),
-                                   .variables = g_ptr_array_new(),
-                                   .seed = (uint32_t)g_random_int_range(0, WIRE_SEED_MAX)};
+    struct disp_request request = disp_run_request_new(argv);
 
     for (int option; (option = getopt_long(argc, argv, "+:kj:P:C:c0h", options, NULL)) != -1;) {
-        if (take_task_option(&request, option) || take_file_option(&request, option) ||
-            take_planning_option(&request, option) || take_result_option(&request, option))
+        if (disp_run_option_take(&request, option))
             continue;
         if (option == 'h' && request.plugin)
             exit(disp_plugin_describe(request.plugin));

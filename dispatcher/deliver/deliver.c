@@ -40,6 +40,10 @@ static int take_piece(struct delivery *delivery, enum pass pass, uint64_t task, 
 {
     int error = 0;
 
+    if (pass == FILES && piece->kind == msg_PIECE_RANK) {
+        disp_traffic_take(delivery->landing->traffic, piece->data);
+        return 0;
+    }
     if (pass == FILES)
         disp_ledger_note_piece(&delivery->landing->ledger, piece);
     if (pass == FILES)
@@ -121,6 +125,7 @@ int disp_deliver(struct disp_landing *landing, struct bytes results)
     }
     if (error < 0 || (error = flush_stdout(&delivery)) < 0)
         return error;
+    disp_traffic_sum_up(landing->traffic);
     /* The coordinator is about to be told that all this is on disk. Pipes and terminals refuse, harmlessly.
      */
     if (delivery.has_printed)

@@ -19,6 +19,7 @@ struct disp_landing {
     uint64_t n_files, n_replaced, n_troubles;
     char *why;                    /* of the error that stopped delivery */
     struct disp_logbook *logbook; /* or NULL */
+    struct disp_traffic *traffic; /* likewise */
 
     /* The file being written. */
     msg_Piece piece;
@@ -82,6 +83,18 @@ bool disp_logbook_keeps_streams(const struct disp_landing *landing);
 /* Both do nothing without a logbook, and set the landing's `why` on an error. */
 int disp_logbook_take(struct disp_landing *landing, const msg_Result *result, struct bytes output);
 int disp_logbook_sync(struct disp_landing *landing);
+
+/* ---- traffic.c */
+
+/* Where that of the job's program is kept; a new string. */
+char *disp_traffic_path(const msg_JobSpec *spec);
+
+/* Has the landing gather it, if the job is an MPI program. */
+void disp_traffic_open(struct disp_landing *landing, const msg_JobSpec *spec);
+
+/* Both do nothing with NULL. The first takes a RankReport; the second tells the user, and keeps the table. */
+void disp_traffic_take(struct disp_traffic *traffic, struct bytes encoded);
+void disp_traffic_sum_up(struct disp_traffic *traffic);
 
 /* ---- joining.c */
 

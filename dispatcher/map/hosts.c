@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "dispatcher/map/map.h"
+#include "dispatcher/map/files.h"
 
 #define NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_@"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "base/table.h"
-#include "dispatcher/map/map.h"
+#include "dispatcher/map/files.h"
 
 /* Four times this still fits the sums. */
 #define MAX_TOTAL_BYTES 1e18

@@ -125,7 +125,7 @@ static void set_words(struct disp_job *job, char *const *words, size_t n_words, 
     g_autoptr(GPtrArray) all = g_ptr_array_new();
     bool has_placeholder = check_placeholders(words, n_words, n_columns) || n_columns == 0;
 
-    if (is_shell_line(words, n_words)) {
+    if (!job->spec.has_mpi && is_shell_line(words, n_words)) {
         g_autofree char *line = join_line(words, n_words);
         job->spec.kind = msg_TASK_SHELL;
         g_ptr_array_add(all, g_strconcat(line, has_placeholder ? "" : " {}", NULL));
@@ -237,7 +237,9 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
                  .has_tolerance = true,
                  .tolerance = request->tolerance,
                  .needs = {request->features},
-                 .seed = request->seed},
+                 .seed = request->seed,
+                 .has_mpi = request->mpi.ranks > 0,
+                 .mpi = request->mpi},
         .folder = g_canonicalize_filename(here, NULL),
         .word_list = g_string_new(NULL),
         .columns = g_string_new(NULL),

@@ -345,6 +345,8 @@ void disp_software_add(struct disp_job *job, char **home, struct disp_shipment *
 
     disp_programs_list(job->spec.kind, job->words, programs);
     add_words(&search, programs, job->spec.kind == msg_TASK_SHELL);
+    if (job->spec.has_mpi)
+        add_once(words, "mpirun");
     add_active_environment(&search, "CONDA_PREFIX");
     add_active_environment(&search, "VIRTUAL_ENV");
     for (guint i = 0; i < words->len; i++)

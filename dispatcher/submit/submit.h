@@ -29,6 +29,7 @@ struct disp_request {
     int32_t priority;
     msg_Copying copying;
     msg_Tolerance tolerance;
+    msg_Mpi mpi; /* with no ranks unless it is `fallow mpirun` */
     bool keep_order, detach, dry_run;
 };
 

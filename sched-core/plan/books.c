@@ -386,6 +386,7 @@ static void open_job(struct sc_planner *planner, uint32_t slot, struct sc_job is
                                        .shape = {.cores = 1},
                                        .opened_s = planner->now_s,
                                        .served_s = planner->now_s,
+                                       .moved_s = planner->now_s,
                                        .reserved = SC_NONE};
 }
 

@@ -19,6 +19,9 @@
 /* From this load on, a machine counts as its owner's. */
 #define SC_FROZEN_LOAD 0.5F
 
+/* How long a frozen guest that resumes from checkpoints is waited for. */
+#define SC_RESUMING_FROZEN_MAX_S 900.0F
+
 /* Costs and speeds come from users and agents. Within these, times and their squares fit in a float. */
 #define SC_MOST_COST_S 1e10F
 #define SC_LEAST_SPEED 1e-3F
@@ -103,6 +106,8 @@ struct job {
     double reserved_until_s;     /* without one, when it may look for one again */
     uint64_t declined, reviewed; /* the planner's epoch at those times */
     double review_s, rest_s;     /* when it is next looked at, and until when it is not laid out */
+    double moved_s;              /* when a gang was last seen with no machine frozen, */
+    float unsaved_s;             /* and what a restart would have lost then */
     struct survey survey;
 };
 
@@ -153,6 +158,9 @@ struct sc_planner {
     /* What a policy has decided for one job, beyond its first action. An event voids it. */
     uint32_t ordering_job, n_orders, next_order;
     struct sc_action orders[SC_MAX_ORDERS];
+
+    uint32_t n_seats;
+    struct sc_seat seats[SC_MAX_SEATS];
 
     struct row *rows;
     float (*times_s)[SC_PAPER_MAX]; /* only for SC_POLICY_PAPER */
@@ -294,8 +302,21 @@ bool sc_room_is_reserved(const struct sc_planner *planner, const struct task *ta
 bool sc_room_reserve(struct sc_planner *planner, struct job *job, const struct task *task);
 void sc_room_release(struct sc_planner *planner, struct job *job);
 
+/* When all that the agent runs now will have ended. */
+float sc_room_drained_s(const struct sc_planner *planner, const struct agent *agent);
+
 /* Whether the job is at its max_running. */
 bool sc_job_is_full(const struct sc_planner *planner, const struct job *job);
+
+/* ---- gang.c: for a job with ranks, in place of room.c and the policies */
+
+bool sc_gang_has_room(const struct sc_planner *planner, const struct job *job);
+bool sc_gang_reserve(struct sc_planner *planner, struct job *job);
+void sc_gang_release(struct sc_planner *planner, const struct job *job);
+void sc_gang_order(struct sc_planner *planner, const struct job *job);
+
+/* Breaks up a gang that has waited too long for a frozen machine. */
+void sc_gang_review(struct sc_planner *planner, struct job *job);
 
 /* ---- survey.c */
 

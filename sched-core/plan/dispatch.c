@@ -17,7 +17,6 @@
 #define REVIEW_MAX_S 600.0F
 /* A guest that has been frozen for this long, and for longer than it had run, is given up on. */
 #define FROZEN_MAX_S (6 * 3600.0F)
-#define RESUMING_FROZEN_MAX_S 900.0F
 
 static bool is_live(const struct job *job)
 {
@@ -97,6 +96,10 @@ static bool is_resting(const struct sc_planner *planner, struct job *job)
 static void order_starts(struct sc_planner *planner, struct job *job, enum sc_hunger hunger)
 {
     start_orders(planner, job);
+    if (job->is.ranks) {
+        sc_gang_order(planner, job);
+        return;
+    }
     if (planner->setup.policy != SC_POLICY_DEFAULT) {
         (planner->setup.policy == SC_POLICY_PAPER ? sc_paper_order : sc_baseline_order)(planner, job);
         return;
@@ -121,6 +124,18 @@ static bool has_orders(const struct sc_planner *planner, const struct job *job)
     return planner->ordering_job == sc_job_slot(planner, job) && planner->next_order < planner->n_orders;
 }
 
+static bool has_place(const struct sc_planner *planner, const struct job *job, const struct task *task,
+                      enum sc_hunger hunger)
+{
+    return job->is.ranks ? hunger == SC_IDLE && sc_gang_has_room(planner, job)
+                         : sc_bulk_has_place(planner, task, hunger);
+}
+
+static bool reserve(struct sc_planner *planner, struct job *job, const struct task *task)
+{
+    return job->is.ranks ? sc_gang_reserve(planner, job) : sc_room_reserve(planner, job, task);
+}
+
 /* The job whose turn it is, of those with a task that has a place; or NULL. */
 static struct job *find_turn(struct sc_planner *planner, enum sc_hunger hunger)
 {
@@ -137,9 +152,9 @@ static struct job *find_turn(struct sc_planner *planner, enum sc_hunger hunger)
             continue;
 
         const struct task *task = sc_bulk_first(planner, job, hunger);
-        if (sc_bulk_has_place(planner, task, hunger)) {
+        if (has_place(planner, job, task, hunger)) {
             best = job;
-        } else if (hunger == SC_IDLE && sc_room_reserve(planner, job, task) && best) {
+        } else if (hunger == SC_IDLE && reserve(planner, job, task) && best) {
             /* The place that was found may be the one that is now reserved. */
             drop_orders(planner);
         }
@@ -200,7 +215,7 @@ static void give_up_on_frozen(struct sc_planner *planner, const struct job *job)
 
             float unsaved_s = (sc_attempt_done_s(planner, attempt) - task->is.saved_s) / attempt->speed;
             if (planner->now_s - fmax(agent->changed_s, attempt->start_s) >
-                fmaxf(job->is.resumes ? RESUMING_FROZEN_MAX_S : FROZEN_MAX_S, unsaved_s))
+                fmaxf(job->is.resumes ? SC_RESUMING_FROZEN_MAX_S : FROZEN_MAX_S, unsaved_s))
                 sc_order(planner, SC_EVICT, sc_task_slot(planner, task), attempt->agent);
         }
     }
@@ -233,6 +248,11 @@ static void review(struct sc_planner *planner, struct job *job)
     bool is_due = planner->now_s >= job->review_s;
 
     start_orders(planner, job);
+    if (job->is.ranks) {
+        if (is_due)
+            sc_gang_review(planner, job);
+        return;
+    }
     if (planner->setup.policy == SC_POLICY_REPLICATE && !job->n_ready)
         sc_baseline_order(planner, job);
     if (planner->setup.policy != SC_POLICY_DEFAULT)
@@ -289,6 +309,10 @@ bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action)
     if (out_action->kind == SC_ASSIGN) {
         sc_room_release(planner, sc_job_of(planner, task));
         sc_attempt_begin(planner, task, out_action->agent, 0);
+    } else if (out_action->kind == SC_GANG) {
+        sc_room_release(planner, sc_job_of(planner, task));
+        sc_job_of(planner, task)->declined = planner->epoch;
+        sc_job_of(planner, task)->moved_s = planner->now_s;
     } else if (out_action->kind == SC_CANCEL) {
         sc_attempt_cancel(planner, task, out_action->agent);
     } else if (out_action->kind == SC_EVICT) {

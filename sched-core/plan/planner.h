@@ -12,6 +12,7 @@
 
 #define SC_NONE UINT32_MAX
 #define SC_MAX_ATTEMPTS 3
+#define SC_MAX_SEATS 256
 /* A job's `doubt` when its costs are a person's estimates. */
 #define SC_STATED_DOUBT 0.3F
 
@@ -66,6 +67,7 @@ struct sc_agent {
     float load;           /* the share of the free cores' time that the owner takes even so */
     float index;
     uint32_t only_user; /* or SC_NONE for anyone's jobs */
+    uint32_t site;      /* equal for machines with a fast network between them */
     struct sc_platform platform;
     bool is_off;    /* and may come back */
     bool is_open;   /* its guests reach the network, so a copy could do something twice */
@@ -93,6 +95,8 @@ struct sc_job {
     bool is_held;          /* none of its tasks may start */
     bool in_order;         /* tasks start by number */
     bool resumes;          /* from checkpoints, so losing a machine costs little */
+    uint32_t ranks;        /* not 0 for a gang, whose one ready task stands for so many of `rank_shape` */
+    struct sc_shape rank_shape;
 };
 
 struct sc_task {
@@ -145,6 +149,7 @@ struct sc_event {
 /* The last two are requests, answered, if at all, by SC_TASK_BACK. */
 enum sc_action_kind {
     SC_ASSIGN,
+    SC_GANG,   /* replace the task with a held one for each of sc_planner_seats(), numbered from 0 */
     SC_CANCEL, /* it has lost to another attempt of its task */
     SC_RECALL, /* ask for it back if it has not started */
     SC_EVICT,  /* ask for it back, with a checkpoint if it can give one */
@@ -165,6 +170,14 @@ void sc_planner_apply(struct sc_planner *planner, const struct sc_event *event);
 
 /* Decides one thing. False when there is nothing to do until the next event, or sc_planner_wake_s(). */
 bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action);
+
+/* A machine's part in a gang. */
+struct sc_seat {
+    uint32_t agent, ranks;
+};
+
+/* Those of the SC_GANG that has just been decided. They last until the next decision. */
+const struct sc_seat *sc_planner_seats(const struct sc_planner *planner, uint32_t *out_count);
 
 /* When to ask again if nothing happens; infinite if there is no job. */
 double sc_planner_wake_s(const struct sc_planner *planner);
@@ -204,6 +217,7 @@ enum sc_wait {
     SC_WAIT_OTHER_USERS,
     SC_WAIT_ROOM,   /* cores are free, but not its whole shape on one machine */
     SC_WAIT_BETTER, /* cores are free, but waiting should end it sooner or lose less */
+    SC_WAIT_RANKS,  /* too few cores are idle for all of a gang */
 };
 
 struct sc_standing {

@@ -44,6 +44,8 @@ bool sc_room_admits(const struct sc_planner *planner, const struct task *task, u
 
 void sc_room_release(struct sc_planner *planner, struct job *job)
 {
+    if (job->is.ranks)
+        sc_gang_release(planner, job);
     if (job->reserved != SC_NONE)
         planner->agents[job->reserved].reserver = SC_NONE;
     job->reserved = SC_NONE;
@@ -55,8 +57,7 @@ static bool would_fit(const struct agent *agent, const struct job *job, struct s
     return sc_agent_suits(agent, job, shape) && sc_shape_count(agent->is.free, (struct sc_shape){0}, shape);
 }
 
-/* When all that it runs now will have ended. */
-static float drained_s(const struct sc_planner *planner, const struct agent *agent)
+float sc_room_drained_s(const struct sc_planner *planner, const struct agent *agent)
 {
     float end_s = 0;
 
@@ -84,7 +85,7 @@ bool sc_room_reserve(struct sc_planner *planner, struct job *job, const struct t
             (agent->reserver != SC_NONE && !sc_share_prefers(planner, job, &planner->jobs[agent->reserver])))
             continue;
 
-        float end_s = drained_s(planner, agent);
+        float end_s = sc_room_drained_s(planner, agent);
         if (end_s < best_s) {
             best_s = end_s;
             job->reserved = slot;

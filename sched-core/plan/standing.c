@@ -8,6 +8,8 @@ static uint32_t copies_of(const struct job *job)
 
 static uint32_t without_copies(const struct job *job, uint32_t n_started)
 {
+    if (job->is.ranks)
+        return n_started > 0;
     return n_started > copies_of(job) ? n_started - copies_of(job) : 0;
 }
 
@@ -22,6 +24,7 @@ static void count_attempts(const struct sc_planner *planner, const struct job *j
         }
     }
     standing->copies = copies_of(job);
+    standing->frozen = job->is.ranks ? standing->frozen > 0 : standing->frozen;
     standing->running = without_copies(job, standing->running);
 }
 
@@ -73,6 +76,8 @@ static void find_wait(const struct sc_planner *planner, const struct job *job, s
         standing->wait = is_any_on ? SC_WAIT_MATCH : SC_WAIT_AGENT;
     else if (!standing->free_cores)
         standing->wait = SC_WAIT_OWNERS;
+    else if (job->is.ranks)
+        standing->wait = job->n_held ? SC_WAIT_NOTHING : SC_WAIT_RANKS;
     else if (job->n_ready + job->is.n_unshown + job->n_held <= standing->running)
         standing->wait = SC_WAIT_NOTHING;
     else if (job->is.max_running && job->n_attempts >= job->is.max_running)

@@ -1,13 +1,12 @@
 """A coordinator, two agents and a dispatcher on four hosts that share a network and no files."""
 
 import gzip
-import os
 import random
-import subprocess
 
 import pytest
 from conftest import require_root
-from harness import Pool, wait_for
+from harness import Pool
+from network import Network
 
 HOSTS = ["coordinator", "desk1", "desk2", "ann"]
 
@@ -20,30 +19,15 @@ def address_of(host):
 def hosts(folder):
     """For each host, a prefix that runs a command in its network, seeing no other host's folder."""
     require_root()
-    holders = {name: subprocess.Popen(["unshare", "--net", "sleep", "infinity"]) for name in ["switch", *HOSTS]}
-    try:
-        for holder in holders.values():
-            wait_for(lambda: os.readlink(f"/proc/{holder.pid}/ns/net") != os.readlink("/proc/self/ns/net"))
-        enter = {name: ["nsenter", f"--net=/proc/{holder.pid}/ns/net"] for name, holder in holders.items()}
 
-        def ip(name, *lines):
-            subprocess.run([*enter[name], "ip", "-batch", "-"], input="\n".join(lines), text=True, check=True)
+    def hide_others(host):
+        mounts = "".join(f"mount -t tmpfs none {folder / other} && " for other in HOSTS if other != host)
+        return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
 
-        ip("switch", "link add lan up type bridge")
-        for host in HOSTS:
-            (folder / host).mkdir()
-            ip("switch", f"link add {host} up master lan type veth peer name eth0 netns {holders[host].pid}")
-            ip(host, f"address add {address_of(host)}/24 dev eth0", "link set eth0 up")
-
-        def hide_others(host):
-            mounts = "".join(f"mount -t tmpfs none {folder / other} && " for other in HOSTS if other != host)
-            return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
-
-        yield {host: enter[host] + hide_others(host) for host in HOSTS}
-    finally:
-        for holder in holders.values():
-            holder.kill()
-            holder.wait()
+    for host in HOSTS:
+        (folder / host).mkdir()
+    with Network(HOSTS) as network:
+        yield {host: network.enter[host] + hide_others(host) for host in HOSTS}
 
 
 def test_every_result_comes_back_byte_for_byte(programs, folder, hosts):

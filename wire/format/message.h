@@ -30,6 +30,10 @@
 #define WIRE_MAX_WEIGHT 100.0F
 #define WIRE_NO_QUOTA (UINT64_C(1) << 62)
 #define WIRE_MAX_CORES 1000
+#define WIRE_MAX_RANKS 4096
+#define WIRE_MAX_SEATS 256
+#define WIRE_TRAFFIC_MAX_BYTES (256 * KIB)
+#define WIRE_FLOW_MAX_BYTES (UINT64_C(1) << 44) /* so that the sums of a whole list fit */
 
 #define WIRE_HASH_BYTES 32
 #define WIRE_SECRET_BYTES 32
@@ -114,6 +118,24 @@ static inline bool wire_result_failed(const msg_Result *result)
 static inline uint32_t wire_task_cores(const msg_JobSpec *spec, const msg_Traits *traits)
 {
     return MAX(1, traits->has_shape ? traits->shape.cores : spec->shape.cores);
+}
+
+/* The job's, unless the task is a machine's part in a gang. */
+static inline msg_Shape wire_task_shape(const msg_JobSpec *spec, const msg_Traits *traits)
+{
+    msg_Shape shape = spec->has_mpi && traits->has_shape ? traits->shape : spec->shape;
+
+    shape.cores = wire_task_cores(spec, traits);
+    return shape;
+}
+
+static inline uint32_t wire_gang_size(const msg_Gang *gang)
+{
+    uint32_t count = 0;
+
+    for (struct bytes seats = gang->seats, seat; wire_list_next(&seats, &seat);)
+        count++;
+    return count;
 }
 
 /* A hash in hexadecimal: its file's name. */

@@ -1,6 +1,6 @@
 /* Fiduccia and Mattheyses's refinement of two sides: move the vertex that gains most, even at a loss, each
  * once in a pass, and then go back to the best state on the way. */
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 #define MAX_PASSES 10
 #define LOCKED (MAP_NONE - 1)

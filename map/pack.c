@@ -1,5 +1,5 @@
 /* Ranks often talk only within small groups. If each can have room on one machine, no placement is better. */
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 static uint32_t root_of(uint32_t *above, uint32_t vertex)
 {

@@ -1,5 +1,5 @@
 /* Graphs of traffic, and the smaller ones made from them. */
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 static struct map_graph graph_new(uint32_t n, size_t most_arcs)
 {

@@ -1,7 +1,7 @@
 /* Steps that do not depend on each other, spread over threads. */
 #include <stdatomic.h>
 
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 struct team {
     map_step *step;

@@ -1,6 +1,6 @@
 /* Cuts a graph in two. Pairs of vertices are joined, again and again, until few are left; those are cut, and
  * the cut is refined at each step back. The best of several tries is kept. */
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 #define FEW_VERTICES 24
 #define N_SEEDS 4

@@ -52,25 +52,6 @@ static inline uint32_t map_draw(uint64_t *state, uint32_t count)
     return (uint32_t)((*state >> 32) * count >> 32);
 }
 
-/* ---- input.c: both end the process over a mistake */
-
-struct map_topology map_topology_parse(const char *text);
-
-/* The highest rank in the file is the last. */
-struct map_graph map_traffic_read(const char *path);
-
-/* ---- hosts.c: likewise */
-
-struct map_hosts {
-    GPtrArray *names;
-    uint32_t cores; /* of each */
-};
-
-/* With 0 for `cores`, a host is a group of the last level. */
-struct map_hosts map_hosts_read(const char *path, const struct map_topology *topology, uint32_t cores);
-void map_rank_file_write(const char *path, const struct map_hosts *hosts, const uint32_t *slots,
-                         uint32_t n_ranks);
-
 /* ---- graph.c */
 
 /* Flows between the same two ranks add up, in either direction. */
@@ -144,3 +125,13 @@ uint32_t *map_place(const struct map_graph *graph, const struct map_topology *to
 
 /* With NULL for `slots`, the cost of ranks in their own order. */
 double map_cost(const struct map_graph *graph, const struct map_topology *topology, const uint32_t *slots);
+
+/* ---- spread.c */
+
+struct map_machine {
+    uint32_t ranks, site;
+};
+
+/* A new array with each rank's machine. Those of a site are listed together, and all hold just the graph's
+ * ranks. It is rank order unless that costs more. */
+uint32_t *map_spread(const struct map_graph *graph, const struct map_machine *machines, uint32_t count);

@@ -2,7 +2,7 @@
  * then each part is placed on its own. */
 #include <math.h>
 
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 /* Vertices and arcs, times the effort: small graphs get more tries and slower cooling, in about the same
  * time. */

@@ -2,7 +2,7 @@
  * into spare room; a change for the worse is taken with a chance that falls as the temperature does. */
 #include <math.h>
 
-#include "dispatcher/map/map.h"
+#include "map/map.h"
 
 #define N_STAGES 12
 /* The first temperature, as a share of what a rank's move typically changes, and the last before it is 0. */
