@@ -104,7 +104,8 @@ def test_without_a_pool_the_ranks_run_here(embedded, ring):
 
 def test_every_ranks_files_come_home_and_arguments_stay_text(ann):
     text = "a b $(c) {} '\"|"
-    program = script(ann, 'mkdir -p out; printf %s "$1 $X" > out/$RANK; cp data same; head -c 300000 /dev/zero >big$RANK')
+    program = script(ann, 'mkdir -p out; printf %s "$1 $X" >out/$RANK; cp data same;'
+                          'head -c 300000 /dev/zero >big$RANK')
     (ann.work / "data").write_bytes(b"x" * 200000)
     ann.call("mpirun", "-n", "4", "-x", "X=1", "--in", "data", program, text)
     assert [(ann.work / "out" / str(rank)).read_text() for rank in range(4)] == [text + " 1"] * 4
