@@ -16,6 +16,7 @@ endforeach()
 
 if(FALLOW_TESTS)
   enable_testing()
+  pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
   add_subdirectory(tests)
   add_subdirectory(bench)
 endif()

@@ -11,7 +11,6 @@ add_library(empty MODULE empty.c)
 set_target_properties(empty PROPERTIES PREFIX "")
 target_link_libraries(empty PRIVATE task_interface)
 
-pkg_check_modules(MPI QUIET IMPORTED_TARGET ompi-c)
 if(MPI_FOUND)
   add_executable(ring ring.c)
   target_link_libraries(ring PRIVATE PkgConfig::MPI)

@@ -43,3 +43,9 @@ foreach(saves 0 1)
   target_compile_definitions(probe${saves} PRIVATE SAVES=${saves})
   target_link_libraries(probe${saves} PRIVATE task_interface)
 endforeach()
+
+# The tests build it as a user would; this is for the warnings, and for clang-tidy.
+if(MPI_FOUND)
+  add_library(mpi_calls OBJECT e2e/mpi_calls.c)
+  target_link_libraries(mpi_calls PRIVATE PkgConfig::MPI)
+endif()

@@ -205,6 +205,9 @@ bool cell_file_is_intact(const struct stat *then, const struct stat *now);
 /* Whether this is an input that the task has left alone. */
 bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, const struct stat *status);
 
+/* Whether --out lets it come home. */
+bool cell_folder_wants(const struct cell_folder *folder, const char *path);
+
 /* Moves what the task created or changed into its output. Fails if it missed a file that stayed at home. */
 int cell_folder_collect(struct cell_folder *folder, struct cell_output *output, char **out_why);
 

@@ -39,14 +39,13 @@ bool cell_folder_has_placed(const struct cell_folder *folder, const char *path, 
     return placed ? cell_file_is_intact(&placed->status, status) : g_str_has_prefix(path, AGENT_LENT_PREFIX);
 }
 
-static bool is_wanted(const struct walk *walk)
+bool cell_folder_wants(const struct cell_folder *folder, const char *path)
 {
-    char **glob = walk->folder->wanted;
+    char **glob = folder->wanted;
 
     for (; glob && *glob; glob++)
         /* A value may hold what a glob would take for its own. */
-        if (base_path_within(*glob, walk->path->str) ||
-            fnmatch(*glob, walk->path->str, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+        if (base_path_within(*glob, path) || fnmatch(*glob, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
             return true;
     return !glob;
 }
@@ -131,7 +130,7 @@ static int collect_entry(const struct walk *walk, int dir_fd, const char *name, 
         return -errno;
 
     bool intact = placed && cell_file_is_intact(&placed->status, &status);
-    bool comes_back = !intact && is_wanted(walk);
+    bool comes_back = !intact && cell_folder_wants(walk->folder, walk->path->str);
     msg_Piece piece = {msg_PIECE_FILE, bytes_of(walk->path), status.st_mode & 0777,
                        base_ns_of(status.st_mtim)};
     if (intact)

@@ -63,6 +63,9 @@ static void take_job(struct launcher *launcher, const msg_JobBrief *job)
     launcher->words = wire_list_to_strings(job->spec.words);
     environ = wire_list_to_strings(job->spec.environment);
     umask(job->spec.umask & 0777);
+    /* For Open MPI's files. */
+    if (job->spec.in_place && job->spec.has_mpi)
+        cell_places_make(&launcher->plan, &launcher->places);
     if (job->spec.in_place)
         return;
 
@@ -176,6 +179,8 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task, cons
     g_autofree char *why = NULL;
     msg_Result result = {0};
 
+    g_strfreev(launcher->folder.wanted);
+    launcher->folder.wanted = wanted_outputs(launcher, task);
     if (cell_folder_prepare(&launcher->folder, launcher->job.inputs, task->inputs, &why) < 0 ||
         (checkpoints && run_saving(launcher, task, checkpoints, &result, &why) < 0)) {
         end_early(launcher, msg_OUTCOME_HOST_FAULT, why);
@@ -187,8 +192,6 @@ static void run_in_scratch(struct launcher *launcher, const msg_Task *task, cons
         end_early(launcher, msg_OUTCOME_HOST_FAULT, "the cached copy of an input was damaged while it ran");
         return;
     }
-    g_strfreev(launcher->folder.wanted);
-    launcher->folder.wanted = wanted_outputs(launcher, task);
     if (cell_folder_collect(&launcher->folder, &launcher->output, &why) < 0) {
         end_early(launcher, msg_OUTCOME_STOPPED, why);
         return;

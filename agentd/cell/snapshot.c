@@ -25,6 +25,7 @@ struct entry {
     struct stat status;
     int fd;
     bool is_state; /* in the checkpoint folder */
+    bool is_appended;
     uint8_t tail[TAIL_BYTES];
 };
 
@@ -85,9 +86,10 @@ static int open_file(const char *path)
     return base_open_beneath(AT_FDCWD, path, O_RDONLY | O_NONBLOCK, 0);
 }
 
-static void add_entry(struct cell_mark *mark, const char *path, const struct stat *status, bool is_state)
+static void add_entry(struct cell_mark *mark, const char *path, const struct stat *status, bool is_state,
+                      bool is_appended)
 {
-    struct entry entry = {g_strdup(path), NULL, *status, -1, is_state};
+    struct entry entry = {g_strdup(path), NULL, *status, -1, is_state, is_appended};
 
     if (S_ISLNK(status->st_mode))
         entry.target = g_file_read_link(path, NULL);
@@ -128,7 +130,7 @@ void cell_mark_set(struct cell_mark *mark, const struct cell_folder *folder, con
         if (known && cell_file_is_intact(known, each->fts_statp))
             continue;
         if (is_state || !cell_folder_has_placed(folder, path, each->fts_statp))
-            add_entry(mark, path, each->fts_statp, is_state);
+            add_entry(mark, path, each->fts_statp, is_state, g_hash_table_contains(folder->appended, path));
     }
     if (tree)
         fts_close(tree);
@@ -229,8 +231,12 @@ static int send_file(struct sender *sender, const struct entry *entry, msg_Piece
 
 static int send_entry(struct sender *sender, const struct entry *entry)
 {
-    msg_Piece piece = {msg_PIECE_FILE, bytes_of_text(entry->path), entry->status.st_mode & 0777,
-                       base_ns_of(entry->status.st_mtim), bytes_of_text(entry->target ? entry->target : "")};
+    msg_Piece piece = {msg_PIECE_FILE,
+                       bytes_of_text(entry->path),
+                       entry->status.st_mode & 0777,
+                       base_ns_of(entry->status.st_mtim),
+                       bytes_of_text(entry->target ? entry->target : ""),
+                       entry->is_appended};
 
     if (S_ISREG(entry->status.st_mode))
         return send_file(sender, entry, &piece);
@@ -272,6 +278,8 @@ static int make_entry(const msg_Piece *piece)
         S_ISDIR(there.st_mode))
         return 0;
     base_remove_tree(dir_fd, name);
+    if (piece->kind == msg_PIECE_GONE)
+        return 0;
 
     int result = piece->kind == msg_PIECE_FOLDER ? mkdirat(dir_fd, name, (piece->mode & 0777) | 0700)
                  : target                        ? symlinkat(target, dir_fd, name)
@@ -310,7 +318,7 @@ int cell_snapshot_restore(int cache_fd, const msg_Blob *blob, struct cell_output
         if (piece.kind == msg_PIECE_STDOUT || piece.kind == msg_PIECE_STDERR)
             cell_output_add(output, &piece);
         else if (piece.kind == msg_PIECE_FILE || piece.kind == msg_PIECE_FOLDER ||
-                 piece.kind == msg_PIECE_LINK)
+                 piece.kind == msg_PIECE_LINK || piece.kind == msg_PIECE_GONE)
             error = cell_snapshot_restore_entry(&piece, &list);
         else
             error = -EBADMSG;

@@ -226,6 +226,7 @@ static void tend(void *context)
             g_autofree char *cause = g_strdup_printf("it has no connection to another of the ranks' machines "
                                                      "(%s); ask the admin to open --mpi-port between them",
                                                      strand->why);
+            base_warn("there is no connection to the agent at %s.", strand->seat.address);
             agent_cell_fault(mesh->attempt, cause);
             return;
         }

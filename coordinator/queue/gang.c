@@ -14,16 +14,23 @@ static struct coord_task *lead_of(const struct coord_job *job)
     return g_hash_table_lookup(job->tasks, GSIZE_TO_POINTER(0));
 }
 
-/* The planner takes a new shape only with a new task. */
+/* With NULL, that of one rank. The planner takes a new shape only with a new task. */
+static void set_shape(struct coord_task *task, const msg_Shape *shape)
+{
+    task->task.has_traits = task->task.traits.has_shape = shape != NULL;
+    task->task.traits.shape = shape ? *shape : (msg_Shape){0};
+    coord_plan_event(task->job->pool, &(struct sc_event){SC_TASK_GONE, SC_NONE, .task = task->slot});
+    coord_plan_task(task, SC_TASK_READY);
+}
+
 static void set_ranks(struct coord_task *task, uint32_t ranks)
 {
     msg_Shape each = wire_task_shape(&task->job->spec, &(msg_Traits){0});
+    /* The lead also takes in the others' files, by way of a spool. */
+    uint32_t disks = task->task.attempt.task ? ranks : 2 * task->job->spec.mpi.ranks - ranks;
 
-    task->task.traits.shape =
-        (msg_Shape){each.cores * ranks, each.memory_bytes * ranks, each.disk_bytes * ranks, each.time_s};
-    task->task.has_traits = task->task.traits.has_shape = true;
-    coord_plan_event(task->job->pool, &(struct sc_event){SC_TASK_GONE, SC_NONE, .task = task->slot});
-    coord_plan_task(task, SC_TASK_READY);
+    set_shape(task, &(msg_Shape){each.cores * ranks, each.memory_bytes * ranks, each.disk_bytes * disks,
+                                 each.time_s});
 }
 
 static struct coord_task *add_follower(struct coord_job *job, msg_Task like, uint64_t place)
@@ -142,9 +149,8 @@ void coord_gang_review(struct coord_job *job)
         coord_agent_evict(lead->holds[0].agent, (msg_Attempt[]){coord_task_attempt(lead, lead->holds)});
     job->is_breaking_up = is_led;
     /* While it waits, its shape must not keep it from the smaller machines. */
-    if (lead && lead->state == COORD_TASK_READY &&
-        lead->task.traits.shape.cores > MAX(job->spec.shape.cores, 1))
-        set_ranks(lead, 1);
+    if (lead && lead->state == COORD_TASK_READY && lead->task.traits.has_shape)
+        set_shape(lead, NULL);
 }
 
 /* A new phrase, if the job is not to start again. */

@@ -114,7 +114,12 @@ static msg_Plan chart_of(const struct coord_peer *peer, struct coord_job *job, c
     for (const struct sc_bar *bar = bars; bar < bars + chart.count; bar++) {
         const struct coord_task *task = coord_slot_item(&peer->pool->task_slots, bar->task);
         const struct coord_agent *agent = coord_slot_item(&peer->pool->agent_slots, bar->agent);
-        msg_Bar told = {task->task.attempt.task, "", bar->lane, bar->start_s, bar->end_s, bar->p_failure,
+        msg_Bar told = {task->job->spec.has_mpi ? 0 : task->task.attempt.task,
+                        "",
+                        bar->lane,
+                        bar->start_s,
+                        bar->end_s,
+                        bar->p_failure,
                         (msg_BarKind)bar->kind};
         coord_alias_agent(peer, status->id, &agent->who, told.agent);
         WIRE_LIST_ADD(list, Bar, &told);

@@ -85,6 +85,7 @@ static int run_mpirun(const struct disp_command *command, int argc, char **argv)
     static const struct option options[] = {
         {"np", required_argument, NULL, 'n'},
         {"traffic", required_argument, NULL, 't'},
+        {"mca", required_argument, NULL, 'm'},
         {"in-order", no_argument, NULL, 'o'},
         {"in", required_argument, NULL, OPTION_IN},
         {"out", required_argument, NULL, OPTION_OUT},
@@ -116,6 +117,8 @@ static int run_mpirun(const struct disp_command *command, int argc, char **argv)
             request.mpi.ranks = (uint32_t)base_number_or_die("-n", optarg, 1, WIRE_MAX_RANKS);
         else if (option == 't')
             traffic = optarg;
+        else if (option == 'm' && optind < argc)
+            g_ptr_array_add(request.variables, g_strdup_printf("OMPI_MCA_%s=%s", optarg, argv[optind++]));
         else if (option == 'o')
             is_in_order = true;
         else if (!disp_run_option_take(&request, option == 'x' ? OPTION_ENV : option))
@@ -148,7 +151,8 @@ const struct disp_command disp_mpirun = {
     "  -n, -np N           the number of ranks\n"
     "  --traffic FILE      place the ranks by this CSV of from,to,bytes, not by the last run\n"
     "  --in-order          fill the machines in rank order, as Open MPI would\n"
-    "  -x, --env NAME[=VALUE]  pass a variable, such as OMPI_MCA_coll_tuned_priority=0\n"
+    "  -x, --env NAME[=VALUE]  pass a variable\n"
+    "  --mca NAME VALUE    set a parameter of Open MPI\n"
     "  --cores N           cores for each rank (default 1)\n"
     "  --mem SIZE          memory for each rank\n"
     "  --disk SIZE         disk for each rank\n"

@@ -6,6 +6,8 @@
 /* Prices, as logarithms of the time to finish: of one more machine, and of leaving the first site. */
 #define MACHINE_PRICE 0.05F
 #define SITE_PRICE 0.5F
+/* Of a machine with which the gang has had trouble. */
+#define SHUNNED_PRICE 20.0F
 /* Machines have to stay free for the program's cost; for this long if that is unknown, or if it resumes. */
 #define HORIZON_S 3600.0F
 #define LOOK_AGAIN_S 1
@@ -43,7 +45,8 @@ static float price_of(const struct sc_planner *planner, const struct job *job, c
 /* Fills the planner's rows with the machines that have room: `n_lanes` ranks, at the price of `slowness`. */
 static uint32_t list_offers(struct sc_planner *planner, const struct job *job, enum room room)
 {
-    float cost_s = sc_guess_cost_s(planner, sc_ladder_heaviest(planner, job->ready, INFINITY));
+    const struct task *task = sc_ladder_heaviest(planner, job->ready, INFINITY);
+    float cost_s = sc_guess_cost_s(planner, task);
     float horizon_s = cost_s > 0 && !job->is.resumes ? fmaxf(cost_s, SC_SLOT_S) : HORIZON_S, least = INFINITY;
     uint32_t count = 0;
 
@@ -52,7 +55,9 @@ static uint32_t list_offers(struct sc_planner *planner, const struct job *job, e
         if (!ranks)
             continue;
         planner->rows[count] =
-            (struct row){agent->slot, ranks, .slowness = price_of(planner, job, agent, horizon_s)};
+            (struct row){agent->slot, ranks,
+                         .slowness = price_of(planner, job, agent, horizon_s) +
+                                     (sc_task_shuns(planner, task, agent->slot) ? SHUNNED_PRICE : 0)};
         least = fminf(least, planner->rows[count++].slowness);
     }
     for (uint32_t i = 0; i < count; i++)

@@ -118,6 +118,33 @@ def test_two_machines_writing_one_file_fail_the_job_and_lose_nothing(ann):
     assert sorted("".join(path.read_text() for path in ann.work.glob("log*")).split()) == list("0123")
 
 
+def test_equal_appends_clash_too_unless_the_file_stays_behind(ann):
+    program = script(ann, "echo hit >> count; touch kept")
+    assert "two machines wrote count" in ann.err("mpirun", "-n", "4", program, status=1)
+    ann.call("mpirun", "-n", "4", "--hide-rest", "--out", "kept", program)
+
+
+def test_each_rank_has_its_disk(ann):
+    ann.call("mpirun", "-n", "4", "--disk", "20M", script(ann, "head -c 15M /dev/zero > out$RANK"))
+    assert [path.stat().st_size for path in ann.work.glob("out?")] == [15 << 20] * 4
+
+
+def test_a_checkpoint_changes_nothing_for_running_ranks(ann):
+    (ann.work / "data").write_text("home\n")
+    program = script(ann, "[ $RANK = 3 ] && { echo changed > data; mkdir w; touch state/3; sleep 3; rmdir w; }\n"
+                          "[ $RANK != 0 ] || { sleep 2; cat data; ls state; }")
+    assert ann.out("mpirun", "-n", "4", "--in", "data", "--checkpoint", "state", program) == "home\n"
+    assert not (ann.work / "w").exists()
+
+
+def test_shared_windows_and_collective_writes_work(ann):
+    subprocess.run(["mpicc", "-o", ann.work / "calls", ROOT / "tests/e2e/mpi_calls.c"], check=True)
+    ann.call("mpirun", "-n", "4", "--mca", "coll_base_verbose", "0", "./calls", "all")
+    assert (ann.work / "ranks.txt").read_text() == "0123"
+    (ann.work / "ranks.txt").unlink()
+    ann.call("mpirun", "-n", "4", "./calls", "each", status=1)
+
+
 @pytest.mark.parametrize("rank", [0, 3])
 def test_a_failure_of_any_rank_is_the_jobs(ann, rank):
     (ann.work / "secret").write_text("stays at home")
@@ -188,3 +215,13 @@ def test_what_cannot_work_is_named_before_anything_starts(pool):
         assert cause in ann.err("mpirun", "-n", "2", "--traffic", "t.csv", "true", status=2)
     assert "needs a number of ranks" in ann.err("mpirun", "true", status=2)
     assert ann.json("jobs") == []
+
+
+def test_an_owner_comes_first(ann):
+    job = ann.out("mpirun", "-n", "4", "--detach", "sleep", "7705").strip()
+    wait_for(lambda: count_running("sleep 7705") == 4)
+    ann.call("pause")
+    wait_for(lambda: not is_running("sleep 7705"))
+    ann.call("resume")
+    wait_for(lambda: count_running("sleep 7705") == 4)
+    assert ann.json("status", job)["failed"] == 0

@@ -1,4 +1,5 @@
 /* A follower's launcher: it runs Open MPI's daemon, and does the lead's errands. */
+#include <fts.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -8,6 +9,7 @@
 #include "agentd/cell/mpi/mpi.h"
 #include "base/auto.h"
 #include "base/clock.h"
+#include "base/paths.h"
 
 /* mpirun has ended, so the daemon is about to. */
 #define LINGER_NS (5 * NS_PER_S)
@@ -18,6 +20,26 @@ struct follower {
     int error;              /* of its answer */
 };
 
+msg_Errand cell_mpi_stamp(const struct cell_mpi *mpi)
+{
+    FTS *tree = fts_open((char *[]){(char *)mpi->saver->path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    msg_Errand errand = {0};
+
+    for (const FTSENT *each; tree && (each = fts_read(tree));) {
+        const struct stat *status = each->fts_statp,
+                          *inherited = g_hash_table_lookup(mpi->inherited, each->fts_path);
+        if (each->fts_info != FTS_F && each->fts_info != FTS_SL)
+            continue;
+        errand.stamp += (g_str_hash(each->fts_path) | 1) *
+                        ((uint64_t)base_ns_of(status->st_ctim) + (uint64_t)status->st_size + status->st_ino);
+        errand.files += !inherited || !cell_file_is_intact(inherited, status);
+    }
+    if (tree)
+        fts_close(tree);
+    return errand;
+}
+
+/* Of its checkpoint folder only: elsewhere a deletion never comes home. */
 static void add_deletions(const struct cell_mpi *mpi, GString *pieces)
 {
     GHashTableIter each;
@@ -25,7 +47,7 @@ static void add_deletions(const struct cell_mpi *mpi, GString *pieces)
 
     g_hash_table_iter_init(&each, mpi->inherited);
     for (void *path; g_hash_table_iter_next(&each, &path, NULL);)
-        if (lstat(path, &status) < 0)
+        if (base_path_within(mpi->saver->path, path) && lstat(path, &status) < 0)
             WIRE_LIST_ADD(pieces, Piece, (&(msg_Piece){msg_PIECE_GONE, bytes_of_text(path)}));
 }
 

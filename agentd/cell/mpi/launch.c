@@ -1,10 +1,8 @@
 /* What Open MPI is told: where each rank runs, how to start its daemons, and how to behave in a cell. */
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 
 #include "agentd/cell/mpi/mpi.h"
-#include "base/auto.h"
 #include "map/map.h"
 
 /* Open MPI runs it in place of ssh. A follower answers with its daemon's status, and then its errors. */
@@ -41,7 +39,7 @@ static void set_parameters(const struct cell_mpi *mpi)
         {"mpi_yield_when_idle", "1"},
         {"ess_base_forward_signals", "none"},
         {"btl_vader_single_copy_mechanism", "none"}, /* it takes ptrace */
-        {"osc", "^ucx"},
+        {"osc", "^ucx,monitoring"},                  /* the second breaks shared windows */
         {"rtc_hwloc_vmhole", "none"},
         {"ras", "^slurm"}, /* of the shell that an embedded job came from */
         {"plm", "rsh"},
@@ -59,6 +57,12 @@ static void set_parameters(const struct cell_mpi *mpi)
     set_parameter("btl", mpi->n_seats > 1 ? "self,vader,tcp" : "self,vader");
     set_parameter("btl_tcp_if_include", AGENT_TUNNEL_NAME);
     set_parameter("oob_tcp_if_include", mpi->n_seats > 1 ? AGENT_TUNNEL_NAME : "lo");
+    if (mpi->n_seats > 1) {
+        /* Machines share no disk, so collective MPI-IO goes through the first rank alone. */
+        g_autofree char *hints = write_file(mpi, "hints", "cb_nodes 1\nromio_no_indep_rw true\n");
+        set_parameter("io", "^ompio");
+        setenv("ROMIO_HINTS", hints, 0);
+    }
     setenv("OMPI_ALLOW_RUN_AS_ROOT", "1", 0);
     setenv("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1", 0);
 }
@@ -116,16 +120,12 @@ msg_Result cell_mpi_run(struct cell_mpi *mpi, char **argv)
     while (mpi->n_seats < WIRE_MAX_SEATS && WIRE_LIST_NEXT(&seats, Seat, &mpi->seats[mpi->n_seats]))
         mpi->n_seats++;
     mpi->places = place_ranks(mpi);
-    mpi->folder = g_build_filename(mpi->tmp ? mpi->tmp : g_get_tmp_dir(), "fallow-mpi-XXXXXX", NULL);
-    cell_must(mpi->tmp                 ? mkdir(mpi->folder, 0700)
-              : g_mkdtemp(mpi->folder) ? 0
-                                       : -1,
-              "make a folder for Open MPI");
+    mpi->folder = g_build_filename(mpi->tmp, ".mpi", NULL);
+    cell_must(mkdir(mpi->folder, 0700), "make a folder for Open MPI");
     mpi->inherited = cell_mark_list_files(mpi->saver ? mpi->runner->folder : NULL);
     set_parameters(mpi);
 
     msg_Result result = mpi->place ? cell_mpi_follow(mpi) : lead(mpi, argv);
-    base_remove_tree(AT_FDCWD, mpi->folder);
     g_hash_table_unref(mpi->inherited);
     g_free(mpi->folder);
     g_free(mpi->places);

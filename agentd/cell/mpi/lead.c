@@ -52,21 +52,9 @@ static void send_errands(const struct lead *lead, msg_ErrandKind kind)
             cell_mpi_give_up(lead->mpi);
 }
 
-/* Reads every answer, and returns the first error. */
-static int gather_all(const struct lead *lead, msg_ErrandKind kind, char **out_why)
+static GPtrArray *new_spools(void)
 {
-    int first_error = 0;
-
-    cell_mpi_forget_gathered(lead->mpi);
-    for (uint32_t place = 1; place < lead->mpi->n_seats; place++) {
-        g_autofree char *why = NULL;
-        int error = cell_mpi_gather(lead->mpi, place, kind, &why);
-        if (error < 0 && !first_error) {
-            first_error = error;
-            *out_why = g_steal_pointer(&why);
-        }
-    }
-    return first_error;
+    return g_ptr_array_new_with_free_func((GDestroyNotify)g_mapped_file_unref);
 }
 
 /* ---- Checkpoints */
@@ -99,14 +87,23 @@ static uint32_t count_files(const struct lead *lead)
     return count;
 }
 
-static int send_snapshot(const struct cell_mpi *mpi)
+/* The followers' pieces come last, and so replace what this machine still has of the last checkpoint. */
+static int send_snapshot(const struct cell_mpi *mpi, const GPtrArray *spools)
 {
     g_autoptr(GString) rest = g_string_new(NULL);
 
     cell_runner_drain(mpi->runner, mpi->output);
     cell_mark_set(&mpi->saver->mark, mpi->runner->folder, mpi->saver->path, NULL, NULL);
     int error = cell_snapshot_send(&mpi->saver->mark, AGENT_WORKER_FD, rest);
-    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(snapshot, bytes_of(rest), .ends = true, .whole = !error));
+    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(snapshot, bytes_of(rest)));
+    for (guint i = 0; !error && i < spools->len; i++) {
+        const char *data = g_mapped_file_get_contents(spools->pdata[i]);
+        for (size_t at = 0, size = g_mapped_file_get_length(spools->pdata[i]); at < size;
+             at += WIRE_BATCH_BYTES)
+            wire_frame_write(AGENT_WORKER_FD,
+                             WIRE_MESSAGE(snapshot, bytes_at(data + at, MIN(size - at, WIRE_BATCH_BYTES))));
+    }
+    wire_frame_write(AGENT_WORKER_FD, WIRE_MESSAGE(snapshot, .ends = true, .whole = !error));
     return error;
 }
 
@@ -115,14 +112,14 @@ static void save(struct lead *lead)
     struct cell_mpi *mpi = lead->mpi;
     int64_t start_mono_ns = base_mono_ns();
     g_autofree char *why = NULL;
+    g_autoptr(GPtrArray) spools = new_spools();
     int error = -EAGAIN;
 
     cell_tree_stop();
     if (cell_mpi_stamp(mpi).stamp == lead->stamps[0].stamp) {
         send_errands(lead, msg_ERRAND_SAVE);
-        error = gather_all(lead, msg_ERRAND_SAVE, &why);
-        error = error < 0 ? error : send_snapshot(mpi);
-        lead->stamps[0] = cell_mpi_stamp(mpi);
+        error = cell_mpi_gather(mpi, msg_ERRAND_SAVE, spools, &why);
+        error = error < 0 ? error : send_snapshot(mpi, spools);
     }
     cell_tree_let_go();
 
@@ -160,10 +157,14 @@ static void look(void *context, bool unused)
 static msg_Result finish(const struct lead *lead, msg_Result result)
 {
     static char *why; /* the result points to it */
+    g_autoptr(GPtrArray) spools = new_spools();
     g_autoptr(GString) reports = g_string_new(NULL);
 
     send_errands(lead, msg_ERRAND_FINISH);
-    if (gather_all(lead, msg_ERRAND_FINISH, &why) < 0 && !wire_result_failed(&result)) {
+    int error = cell_mpi_gather(lead->mpi, msg_ERRAND_FINISH, spools, &why);
+    if (error < 0 && wire_result_failed(&result)) {
+        cell_output_say(lead->mpi->output, "%s.", why);
+    } else if (error < 0) {
         result.outcome = msg_OUTCOME_STOPPED;
         result.detail = bytes_of_text(why);
     }
@@ -179,7 +180,6 @@ msg_Result cell_mpi_lead(struct cell_mpi *mpi, char **mpirun)
 {
     struct lead lead = {mpi};
 
-    mpi->gathered = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     for (uint32_t place = 1; place < mpi->n_seats; place++)
         mpi->fds[place] = call(place);
     if (mpi->saver) {
@@ -189,7 +189,5 @@ msg_Result cell_mpi_lead(struct cell_mpi *mpi, char **mpirun)
 
     msg_Result result = cell_runner_run(mpi->runner, mpirun, mpi->output);
     mpi->runner->aide = (struct cell_aide){0};
-    result = finish(&lead, result);
-    g_hash_table_unref(mpi->gathered);
-    return result;
+    return finish(&lead, result);
 }

@@ -15,7 +15,7 @@ struct cell_mpi {
     struct cell_runner *runner; /* whose `folder` is NULL in place */
     struct cell_output *output;
     struct cell_saver *saver; /* NULL without checkpoints; it has only restored one */
-    const char *tmp;          /* NULL in place */
+    const char *tmp;
 
     uint32_t place, n_seats;
     msg_Seat seats[WIRE_MAX_SEATS];
@@ -23,7 +23,6 @@ struct cell_mpi {
     char *folder;            /* for Open MPI's files; the same in every cell */
     int fds[WIRE_MAX_SEATS]; /* to each follower; or in a follower, the first is to the lead */
     GHashTable *inherited;   /* by path: a struct stat of each file that the checkpoint has brought */
-    GHashTable *gathered;    /* by path: what the lead has taken from followers */
 };
 
 /* ---- network.c: as root, in the cell's new namespaces */
@@ -51,17 +50,14 @@ msg_Result cell_mpi_lead(struct cell_mpi *mpi, char **mpirun);
 
 msg_Result cell_mpi_follow(struct cell_mpi *mpi);
 
-/* ---- gather.c */
-
-/* Changes with any file of the checkpoint folder. */
+/* The answer to ERRAND_LOOK. It changes with any file of the checkpoint folder. */
 msg_Errand cell_mpi_stamp(const struct cell_mpi *mpi);
 
-/* Takes a follower's answer to ERRAND_SAVE or ERRAND_FINISH into the working folder. -EAGAIN if that is not
- * whole. -EEXIST if two machines have written one file, with a phrase in *out_why. */
-int cell_mpi_gather(struct cell_mpi *mpi, uint32_t place, msg_ErrandKind kind, char **out_why);
+/* ---- gather.c */
 
-/* Before a round of gathering: removes what the last one brought. */
-void cell_mpi_forget_gathered(struct cell_mpi *mpi);
+/* Takes every follower's answer to ERRAND_SAVE or ERRAND_FINISH, and appends each as a GMappedFile. -EAGAIN
+ * if one is not whole; -EEXIST if two machines have written one file. */
+int cell_mpi_gather(const struct cell_mpi *mpi, msg_ErrandKind kind, GPtrArray *out_spools, char **out_why);
 
 /* ---- traffic.c */
 
