@@ -113,7 +113,8 @@ static int take_entry(struct gathering *gathering, uint32_t place, msg_Piece pie
         if (!matters(gathering, path) || (strcmp(version, there) == 0 && !piece.appends))
             return 0;
         gathering->clash = gathering->clash ? gathering->clash : g_strdup(path);
-        piece.path = bytes_of_text(other_path = g_strdup_printf("%s.cell%u", path, place + 1));
+        other_path = g_strdup_printf("%s.cell%u", path, place + 1);
+        piece.path = bytes_of_text(other_path);
     } else {
         g_hash_table_insert(gathering->sources, g_steal_pointer(&path), g_memdup2(&source, sizeof source));
     }

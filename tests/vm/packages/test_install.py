@@ -3,11 +3,12 @@
 import contextlib
 import gzip
 import http.client
+import json
 import os
 import shutil
 from pathlib import Path
 
-from harness import PATIENCE_S, wait_for
+from harness import PATIENCE_S, Daemon, wait_for
 from machine import GUESTS, HOME, WAITING_TASK, agents, as_ann, journal, shell, show, wait_for_task
 
 
@@ -66,6 +67,23 @@ def test_the_log_has_priorities_and_no_prefix():
         # So the probe has loaded, too.
         assert [line for line in lines if line[0] < 6 or line[1].startswith(("<", daemon))] == []
     assert show("fallow-agentd", "StatusText").startswith("In the pool at")
+
+
+def test_the_service_runs_mpi_ranks_once_it_may(folder):
+    path = Path("/etc/fallow/agent.conf")
+    original = path.read_text()
+    path.write_text(original + "mpi = yes\ncores = 1\ndedicated = yes\n")
+    shell("systemctl restart fallow-agentd")
+    other = Daemon(["fallow-agentd", "--mpi", "--cores", "1", "--dedicated", "--name", "other",
+                    "--join", shell("fallow-coordinator invite agent")], folder / "other")
+    try:
+        wait_for(lambda: [(agent["state"], agent["cores"]) for agent in json.loads(as_ann("fallow agents --json"))]
+                 == [("online", 1)] * 2)
+        assert {"cell1", "cell2"} <= set(as_ann("fallow mpirun -n 2 hostname").splitlines())
+    finally:
+        other.stop()
+        path.write_text(original)
+        shell("fallow-coordinator remove other; systemctl restart fallow-agentd")
 
 
 def test_a_reload_takes_a_good_file_and_refuses_a_bad_one():
