@@ -106,7 +106,7 @@ static msg_Result lead(struct cell_mpi *mpi, char **argv)
     /* Open MPI counts cores, and an agent their threads. */
     g_strv_builder_add_many(builder, "mpirun", "--oversubscribe", "-n", ranks, NULL);
     if (mpi->n_seats > 1)
-        g_strv_builder_add_many(builder, "--hostfile", hosts_path, "--map-by", "seq", NULL);
+        g_strv_builder_add_many(builder, "--default-hostfile", hosts_path, "--map-by", "seq", NULL);
     g_strv_builder_addv(builder, (const char **)argv);
     g_auto(GStrv) mpirun = g_strv_builder_end(builder);
     return cell_mpi_lead(mpi, mpirun);
