@@ -79,6 +79,7 @@ const struct disp_command disp_run = {
     "  --after JOB         start once that job of yours has succeeded; cancel if it does not\n"
     "  --dry-run           run nothing: show the tasks, what they ship, and when they would end\n"
     "  --priority N        among your own jobs, the highest goes first (default 0)\n"
+    "  --neighbours        tasks and their files may also go to pools that lend cores to this one\n"
     "  --no-copies         never run a late task on a second machine too\n"
     "  --copies            allow that even where tasks have a network, as on personal agents\n"
     "\n"

@@ -59,6 +59,8 @@ static const struct option options[] = {
     {"after", required_argument, NULL, OPTION_AFTER},
     {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
     {"priority", required_argument, NULL, OPTION_PRIORITY},
+    {"neighbours", no_argument, NULL, OPTION_NEIGHBOURS},
+    {"neighbors", no_argument, NULL, OPTION_NEIGHBOURS},
     {"copies", no_argument, NULL, OPTION_COPIES},
     {"no-copies", no_argument, NULL, OPTION_NO_COPIES},
     {"help", no_argument, NULL, 'h'},
@@ -234,6 +236,9 @@ static bool take_planning_option(struct disp_request *request, int option)
     case OPTION_AFTER:
         request->waits = true;
         request->after = disp_command_job(optarg);
+        return true;
+    case OPTION_NEIGHBOURS:
+        request->may_travel = true;
         return true;
     case OPTION_COPIES:
     case OPTION_NO_COPIES:

@@ -267,6 +267,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
     job->spec.any_version = request->any_version;
     job->spec.priority = request->priority;
     job->spec.copying = request->copying;
+    job->spec.may_travel = request->may_travel;
     if (request->outputs)
         job->spec.outputs = bytes_of(request->outputs);
     job->spec.words = bytes_of(job->word_list);

@@ -30,7 +30,7 @@ struct disp_request {
     msg_Copying copying;
     msg_Tolerance tolerance;
     msg_Mpi mpi; /* with no ranks unless it is `fallow mpirun` */
-    bool keep_order, detach, dry_run;
+    bool keep_order, detach, dry_run, may_travel;
 };
 
 /* ---- range.c */
