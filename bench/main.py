@@ -13,6 +13,7 @@ import jobs
 import mapping
 import md
 import mpi
+import neighbours
 import owner
 import planning
 import plugins
@@ -20,7 +21,7 @@ import software
 
 
 def main(names: list[str]) -> int:
-    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping, mpi
+    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping, mpi, neighbours
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -39,7 +39,7 @@ const msg_Message *coord_ask(const char *state, const msg_Message *question)
     g_autofree char *path = g_canonicalize_filename(relative, NULL);
     int error;
 
-    storage = g_string_new(NULL);
+    storage = storage ? storage : g_string_new(NULL);
     signal(SIGPIPE, SIG_IGN);
     for (int try = 0; (error = ask_once(path, question, storage, &answer)) < 0; try++) {
         if (try == CONNECT_TRIES || error == -EACCES)

@@ -3,5 +3,5 @@
 
 #include "wire/format/message.h"
 
-/* Returns the answer, which lasts as long as the process; a refusal or silence ends the process. */
+/* Returns the answer, which lasts until the next call; a refusal or silence ends the process. */
 const msg_Message *coord_ask(const char *state, const msg_Message *question);

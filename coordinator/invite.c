@@ -16,8 +16,9 @@
 #define LONGEST_LIFE_S (3650 * 86400)
 
 static const char help[] =
-    "Usage: fallow-coordinator invite agent|user|admin [OPTION...]\n"
-    "Print a token that lets one desktop or one person join the running coordinator's pool.\n"
+    "Usage: fallow-coordinator invite agent|user|admin|pool [OPTION...]\n"
+    "Print a token that lets one desktop or one person join the running coordinator's pool,\n"
+    "or another pool lend cores to it.\n"
     "It holds the pool's address, its key's fingerprint and a secret.\n"
     "\n"
     "  --state DIR          the coordinator's state folder\n"
@@ -30,7 +31,7 @@ static const char help[] =
     "Example:\n"
     "  fallow-coordinator invite agent --uses 40 > lab.token\n";
 
-static void set_name(char out[WIRE_NAME_BYTES], const char *option, const char *name)
+void coord_name_take(char out[WIRE_NAME_BYTES], const char *option, const char *name)
 {
     size_t length = strlen(name);
 
@@ -43,11 +44,11 @@ static void set_name(char out[WIRE_NAME_BYTES], const char *option, const char *
 
 static msg_Role role_named(const char *name)
 {
-    for (msg_Role role = msg_ROLE_AGENT; name && role <= msg_ROLE_ADMIN; role++)
+    for (msg_Role role = msg_ROLE_AGENT; name && role <= msg_ROLE_POOL; role++)
         if (strcmp(name, wire_role_name(role)) == 0)
             return role;
     base_die(BASE_EXIT_USAGE,
-             "say whom to invite: agent, user or admin.\nSee `fallow-coordinator invite --help`.");
+             "say whom to invite: agent, user, admin or pool.\nSee `fallow-coordinator invite --help`.");
 }
 
 static void set_address(msg_Ticket *ticket, const char *address)
@@ -66,13 +67,6 @@ static double parse_life(const char *text)
     if (life_s < 1 || life_s > LONGEST_LIFE_S)
         base_die(BASE_EXIT_USAGE, "--expires takes a time from 1s to 3650d, not \"%s\".", text);
     return life_s;
-}
-
-static const char *taker_of(const msg_Ticket *ticket)
-{
-    if (ticket->role != msg_ROLE_AGENT)
-        return "fallow login";
-    return ticket->personal ? "fallow-agentd --join" : "sudo fallow-agentd enrol";
 }
 
 int coord_invite_main(int argc, char **argv)
@@ -94,7 +88,7 @@ int coord_invite_main(int argc, char **argv)
             state = optarg;
             break;
         case 'n':
-            set_name(invite.name, "--name", optarg);
+            coord_name_take(invite.name, "--name", optarg);
             break;
         case 'a':
             set_address(&given, optarg);
@@ -106,7 +100,7 @@ int coord_invite_main(int argc, char **argv)
             invite.life_s = parse_life(optarg);
             break;
         case 'f':
-            set_name(invite.for_user, "--for", optarg);
+            coord_name_take(invite.for_user, "--for", optarg);
             break;
         case 'h':
             fputs(help, stdout);
@@ -126,6 +120,6 @@ int coord_invite_main(int argc, char **argv)
     if (puts(token) < 0 || fflush(stdout) != 0)
         base_die(BASE_EXIT_FAILED, "cannot print the token: %s.", g_strerror(errno));
     if (isatty(STDOUT_FILENO))
-        base_log("it leads to %s; use it with `%s TOKEN`.", ticket.address, taker_of(&ticket));
+        base_log("it leads to %s; use it with `%s TOKEN`.", ticket.address, wire_ticket_taker(&ticket));
     return BASE_EXIT_DONE;
 }

@@ -11,6 +11,8 @@
 #include "coordinator/admin.h"
 #include "coordinator/embedded.h"
 #include "coordinator/invite.h"
+#include "coordinator/neighbours/lend.h"
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
@@ -115,6 +117,7 @@ static void open_state(struct coord_pool *pool, const char *state)
     pool->check_lane = wire_lane_new(pool->loop, "check");
     pool->store_lane = wire_lane_new(pool->loop, "store");
     wire_lane_group(pool->store_lane, coord_store_begin, coord_store_commit, &pool->store);
+    coord_neighbours_init(pool);
     coord_quota_init(pool);
 }
 
@@ -124,6 +127,8 @@ int main(int argc, char **argv)
 
     if (argc > 1 && strcmp(argv[1], "invite") == 0)
         return coord_invite_main(argc - 1, argv + 1);
+    if (argc > 1 && strcmp(argv[1], "lend") == 0)
+        return coord_lend_main(argc - 1, argv + 1);
     if (argc > 1 && coord_admin_has_command(argv[1]))
         return coord_admin_main(argc - 1, argv + 1);
 

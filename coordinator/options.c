@@ -111,7 +111,8 @@ static struct base_config config = {
     "fallow-coordinator",
     "coordinator",
     "Usage: fallow-coordinator [--state DIR] [--listen HOST:PORT] [OPTION...]\n"
-    "       fallow-coordinator invite agent|user|admin [OPTION...]\n"
+    "       fallow-coordinator invite agent|user|admin|pool [OPTION...]\n"
+    "       fallow-coordinator lend [NAME CORES [TOKEN]]\n"
     "       fallow-coordinator credentials | revoke NAME|ID | quota USER SIZE\n"
     "       fallow-coordinator drain|quarantine|reinstate|remove AGENT\n"
     "       fallow-coordinator backup|restore FOLDER\n"

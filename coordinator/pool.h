@@ -12,6 +12,8 @@
 #define COORD_MAX_JOBS 4096
 #define COORD_MAX_JOBS_PER_USER 1000
 #define COORD_MAX_TASKS 262144 /* in the planner's window */
+/* Neighbours' jobs are numbered from this times the count of the coordinator's starts. */
+#define COORD_LENT_JOBS UINT64_C(1000000000)
 
 /* Hands out the planner's slots, and remembers what stands in each. */
 struct coord_slots {
@@ -56,6 +58,10 @@ struct coord_pool {
     int64_t full_disk_quiet_mono_ns; /* until when that is not logged again */
     GHashTable *busy_users;          /* ids of those whose usage has changed since it was stored */
     struct wire_timer store_usages;
+
+    GQueue neighbours; /* that it lends to */
+    uint64_t last_lent_job;
+    uint64_t n_arrivals; /* of agents */
 
     GHashTable *machines; /* by id: every agent as last seen, for peers/match.c */
 

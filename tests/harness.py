@@ -148,6 +148,16 @@ class Pool:
                                "--state", self.coordinator.state]
         return subprocess.run(command, capture_output=True, check=True, text=True).stdout.strip()
 
+    def admin(self, *words: Word) -> "subprocess.CompletedProcess[str]":
+        return subprocess.run([self.programs / "fallow-coordinator", *words, "--state", self.coordinator.state],
+                              capture_output=True, check=False, text=True)
+
+    def lend(self, borrower: "Pool", cores: int) -> None:
+        """Each knows the other by its folder's name."""
+        done = self.admin("lend", borrower.folder.name, str(cores), borrower.invite("pool", "--name", self.folder.name))
+        if done.returncode:
+            raise AssertionError(done.stdout + done.stderr)
+
     def add_user(self, name: str, role: str = "user", prefix: Sequence[Word] = ()) -> User:
         user = User(self.programs, self.folder / name, prefix)
         user.call("login", self.invite(role, "--name", name))

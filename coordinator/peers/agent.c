@@ -8,11 +8,13 @@
 #include "coordinator/queue/queue.h"
 #include "sched-core/forecast/history.h"
 #include "wire/format/software.h"
+#include "wire/format/ticket.h"
 
 /* How long an agent that has lost its connection keeps its attempts. */
 #define LEASE_MS 5000
 /* How long plans count on a shared agent coming back: over a long weekend. */
 #define EXPECTED_BACK_MS (4 * INT64_C(86400000))
+#define PROBE_BYTES (512 * KIB)
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id)
 {
@@ -216,6 +218,7 @@ static void take_facts(struct coord_agent *agent, const msg_Facts *facts)
     coord_match_note(agent->pool, &agent->who, facts);
     agent->facts = *facts;
     agent->facts.folders = (struct bytes){0};
+    agent->facts.mpi.has_open_mpi &= agent->who.role == msg_ROLE_AGENT;
 }
 
 static void on_registered(struct coord_request *request)
@@ -236,6 +239,7 @@ static void on_registered(struct coord_request *request)
     wire_timer_stop(&agent->lease);
     wire_timer_stop(&agent->memory);
     agent->peer = peer;
+    agent->pool->n_arrivals += agent->who.role == msg_ROLE_AGENT;
     take_facts(agent, &registration->facts);
     agent->outlook = registration->outlook;
     agent->service = request->who.service;
@@ -250,8 +254,8 @@ static void on_registered(struct coord_request *request)
     flush(agent);
     coord_peer_send(peer, WIRE_MESSAGE(release, .registered = true));
     coord_plan_agent(agent, true);
-    coord_event_log(agent->pool, "agent %s is here, from %s, with %u core%s", agent->who.name, peer->address,
-                    agent->facts.cores, base_plural(agent->facts.cores));
+    coord_event_log(agent->pool, "%s %s is here, from %s, with %u core%s", wire_role_name(agent->who.role),
+                    agent->who.name, peer->address, agent->facts.cores, base_plural(agent->facts.cores));
 }
 
 static bool are_sound(const msg_Facts *facts)
@@ -292,9 +296,11 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
     for (size_t i = 0; i < SC_DAY_SLOTS; i++)
         agent->free_day += sc_free_of(forecast->steps.data[3 * i]) *
                            sc_free_of(forecast->steps.data[3 * i + 1]) / SC_DAY_SLOTS;
-    coord_week_take(&agent->week, forecast, base_unix_s());
+    if (agent->who.role != msg_ROLE_POOL)
+        coord_week_take(&agent->week, forecast, base_unix_s());
     coord_plan_forecast(agent, forecast);
-    if (forecast->facts.index == agent->facts.index && forecast->facts.disk_bytes == agent->facts.disk_bytes)
+    if (forecast->facts.index == agent->facts.index &&
+        forecast->facts.disk_bytes == agent->facts.disk_bytes && forecast->facts.cores == agent->facts.cores)
         return 0;
     take_facts(agent, &forecast->facts);
     coord_plan_agent(agent, true);
@@ -315,6 +321,11 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return coord_inspection_take_tail(peer->agent, &message->tail);
     if (message->which_body == msg_Message_forecast_tag)
         return take_forecast(peer->agent, message);
+    if (message->which_body == msg_Message_probe_tag && peer->who.role == msg_ROLE_POOL) {
+        g_autofree void *zeros = g_malloc0(PROBE_BYTES);
+        coord_peer_send(peer, WIRE_MESSAGE(probe, bytes_at(zeros, PROBE_BYTES)));
+        return 0;
+    }
     if (message->which_body == msg_Message_roll_call_tag) {
         coord_twin_take_answer(peer, &message->roll_call);
         return 0;

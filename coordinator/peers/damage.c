@@ -46,7 +46,7 @@ static void store_verdict(struct coord_request *request, struct coord_store *sto
                   damage->job, wire_hex_of(damage->blob.hash).text);
         coord_store_discard_file(store, damage->job, damage->blob.hash);
     }
-    if (inquiry->peer->who.role != msg_ROLE_AGENT && coord_store_void_result(store, damage)) {
+    if (!coord_role_takes_tasks(inquiry->peer->who.role) && coord_store_void_result(store, damage)) {
         damage->confirmed = true;
         coord_store_get_status(store, damage->job, COORD_COUNTS, NULL, &request->status);
     }
@@ -57,7 +57,7 @@ static void answer(struct coord_request *request)
     g_autofree struct inquiry *inquiry = ((struct step *)request)->inquiry;
     struct coord_peer *peer = inquiry->peer;
 
-    if (peer->who.role != msg_ROLE_AGENT)
+    if (!coord_role_takes_tasks(peer->who.role))
         coord_peer_send(peer, &(msg_Message){msg_Message_damage_tag, .damage = inquiry->damage});
     peer->n_inquiries--;
     coord_peer_release(peer);

@@ -1,4 +1,5 @@
 /* Showing a user the tasks of their session's job: rows from the store, and tails from agents. */
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 
@@ -98,6 +99,8 @@ int coord_inspection_take_tail(const struct coord_agent *agent, const msg_Tail *
 {
     if (MAX(tail->out.size, tail->err.size) > WIRE_TAIL_MAX_BYTES)
         return -EBADMSG;
+    if (coord_agent_knows_job(agent, tail->attempt.job))
+        coord_visitor_tell_tail(coord_loan_of(agent->pool, tail->attempt.job), tail);
     for (const GList *node = agent->pool->peeks.head; node; node = node->next) {
         struct peek *peek = node->data;
         if (peek->agent_id == agent->who.id && peek->serial == tail->attempt.serial) {

@@ -20,7 +20,7 @@ struct machine {
     msg_Shape most;
     msg_Platform platform;
     char **folders;
-    bool allows_mpi, has_open_mpi;
+    bool allows_mpi, has_open_mpi, is_pool;
 };
 
 static void free_machine(void *machine)
@@ -37,9 +37,13 @@ msg_Shape coord_match_most(const struct coord_member *agent, const msg_Facts *fa
 
 void coord_match_note(struct coord_pool *pool, const struct coord_member *agent, const msg_Facts *facts)
 {
-    struct machine machine = {agent->user,     coord_match_most(agent, facts),
-                              facts->platform, wire_list_to_strings(facts->folders),
-                              facts->has_mpi,  facts->mpi.has_open_mpi};
+    struct machine machine = {agent->user,
+                              coord_match_most(agent, facts),
+                              facts->platform,
+                              wire_list_to_strings(facts->folders),
+                              facts->has_mpi,
+                              facts->mpi.has_open_mpi,
+                              agent->role == msg_ROLE_POOL};
 
     g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
 }
@@ -79,7 +83,7 @@ static GArray *machines_of(const struct coord_pool *pool, uint32_t user)
     g_hash_table_iter_init(&each, pool->machines);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
         const struct machine *machine = value;
-        if (!machine->user || machine->user == user)
+        if (!machine->is_pool && (!machine->user || machine->user == user))
             g_array_append_vals(machines, machine, 1);
     }
     return machines;
@@ -272,12 +276,21 @@ static char *count_ranks(const GArray *machines, const msg_JobSpec *spec, const 
             : "");
 }
 
+static gboolean is_pool(void *id, void *machine, void *unused)
+{
+    return ((const struct machine *)machine)->is_pool;
+}
+
 char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec)
 {
     g_autoptr(GArray) machines = machines_of(pool, user);
     g_autoptr(GString) met = g_string_new(NULL); /* the needs that have narrowed the choice so far */
 
     if (machines->len == 0 && !spec->has_mpi)
+        return NULL;
+    /* What machines a neighbour has is its own affair. */
+    if (spec->may_travel && !spec->has_mpi && !spec->site.folders.size &&
+        g_hash_table_find(pool->machines, is_pool, NULL))
         return NULL;
 
     char *refusal = spec->has_mpi ? sift_mpi(machines, met) : NULL;

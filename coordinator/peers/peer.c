@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "coordinator/events.h"
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 #include "coordinator/web/web.h"
@@ -214,6 +215,8 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_access_change(peer, message);
     case msg_Message_service_change_tag:
         return coord_service_change(peer, message);
+    case msg_Message_neighbour_tag:
+        return coord_neighbours_change(peer, message);
     case msg_Message_web_pass_tag:
         return coord_web_grant(peer, message);
     case msg_Message_invite_tag:
@@ -233,9 +236,7 @@ static int route(struct coord_peer *peer, const msg_Message *message)
         return wire_fetcher_take(peer->fetcher, &message->chunk);
     if (message->which_body == msg_Message_damage_tag)
         return coord_damage_inquire(peer, &message->damage);
-    if (peer->who.role == msg_ROLE_AGENT)
-        return coord_agent_handle(peer, message);
-    return peer->who.role == msg_ROLE_POOL ? -EBADMSG : route_user(peer, message);
+    return (coord_role_takes_tasks(peer->who.role) ? coord_agent_handle : route_user)(peer, message);
 }
 
 static int on_message(void *context, const msg_Message *message)

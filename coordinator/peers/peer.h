@@ -104,6 +104,11 @@ uint32_t coord_alias_id(const struct coord_pool *pool, uint64_t job, uint32_t nu
 void coord_alias_result(const struct coord_peer *peer, msg_Result *result);
 GString *coord_alias_results(const struct coord_peer *peer, struct bytes results);
 
+/* ---- validity.c */
+
+bool coord_spec_is_valid(const msg_JobSpec *spec);
+bool coord_inputs_are_valid(struct bytes inputs);
+
 /* ---- transfer.c */
 
 void coord_transfer_locate(void *peer, struct wire_read *read, const msg_Want *want);

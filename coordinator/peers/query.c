@@ -25,7 +25,7 @@ void coord_query_complete_offer(const struct coord_pool *pool, const struct coor
     offer->running = offer->has_outlook ? running : 0;
     offer->outlook = agent->outlook;
     offer->free_day = offer->has_outlook ? agent->free_day : 0;
-    totals->free_cores += offer->service == msg_SERVICE_IN ? agent->outlook.free_cores : 0;
+    totals->free_cores += offer->service == msg_SERVICE_IN && !offer->is_pool ? agent->outlook.free_cores : 0;
     totals->running += running;
 }
 

@@ -1,6 +1,7 @@
 /* Files between peers and the store: who may read which, and keeping what arrives. */
 #include <unistd.h>
 
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/peer.h"
 
@@ -55,6 +56,11 @@ void coord_transfer_locate(void *context, struct wire_read *read, const msg_Want
         return;
     }
 
+    if (want->job >= COORD_LENT_JOBS) {
+        coord_lent_file_serve(coord_loan_of(peer->pool, want->job), read, want);
+        return;
+    }
+
     /* The server's window bounds these, so they do not count against the peer. */
     struct lookup *lookup = coord_request_new(sizeof *lookup, peer->pool, NULL, NULL);
     lookup->read = read;
@@ -89,13 +95,26 @@ static void on_kept(struct coord_request *request)
     conclude(((struct keeping *)request)->arrival);
 }
 
+/* Whoever is told of it has to hold it. */
+static void keep_for_neighbour(struct arrival *arrival)
+{
+    struct coord_loan *loan = coord_loan_of(arrival->peer->pool, arrival->job);
+    g_autoptr(GPtrArray) need = loan ? coord_need_of_output(loan, &arrival->blob, arrival->path) : NULL;
+
+    if (!need) {
+        arrival->error = -ESTALE;
+        unlink(arrival->path);
+    }
+    conclude(arrival);
+}
+
 static void on_fetched(void *context, int error, struct bytes content)
 {
     struct arrival *arrival = context;
 
     arrival->error = error;
-    if (error < 0) {
-        conclude(arrival);
+    if (error < 0 || arrival->job >= COORD_LENT_JOBS) {
+        (error < 0 ? conclude : keep_for_neighbour)(arrival);
         return;
     }
 
@@ -108,11 +127,14 @@ static void on_fetched(void *context, int error, struct bytes content)
 static void fetch(struct arrival what)
 {
     struct coord_peer *peer = g_rc_box_acquire(what.peer);
+    bool is_lent = what.job >= COORD_LENT_JOBS;
 
-    what.path =
-        what.blob.size > COORD_SMALL_FILE_BYTES ? coord_store_incoming_path(&peer->pool->store) : NULL;
-    wire_fetch(peer->fetcher, &(struct wire_fetch_order){what.job, what.blob, what.path, what.path != NULL,
-                                                         on_fetched, g_memdup2(&what, sizeof what)});
+    what.path = what.blob.size > COORD_SMALL_FILE_BYTES || is_lent
+                    ? coord_store_incoming_path(&peer->pool->store)
+                    : NULL;
+    wire_fetch(peer->fetcher,
+               &(struct wire_fetch_order){what.job, what.blob, what.path, what.path && !is_lent, on_fetched,
+                                          g_memdup2(&what, sizeof what)});
 }
 
 void coord_transfer_fetch(struct coord_peer *peer, uint64_t job, const msg_Blob *blob,

@@ -80,9 +80,9 @@ static bool find_lacked(struct coord_job *job, uint32_t number)
     return false;
 }
 
-void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, uint32_t lacked)
+void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, const msg_Result *result)
 {
-    if (!find_lacked(job, lacked))
+    if (!result->is_unfit && !(result->lacked && find_lacked(job, result->lacked)))
         return;
     wire_timer_start(job->pool->loop, &job->bars.lift, BAR_MS);
     set_bar(job, agent->slot, true);

@@ -1,5 +1,6 @@
 /* From an agent's offer of a checkpoint to a durable one, which the task's next attempts start from. */
 #include "base/log.h"
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/queue.h"
 
@@ -21,6 +22,8 @@ static void on_arrived(struct coord_peer *peer, void *context, int error)
         task->task.checkpoint = checkpoint->blob;
         task->task.saved_s = checkpoint->saved_s;
         coord_plan_task(task, SC_TASK_SET);
+        if (task->job->loan)
+            coord_visitor_save(task);
     } else if (task && error < 0 && error != -ESTALE && error != -ECANCELED && error != -ENODATA) {
         base_warn("job %lu, task %lu: cannot keep a checkpoint from %s: %s", checkpoint->attempt.job,
                   checkpoint->attempt.task + 1, peer->who.name, wire_fetch_explain(error));

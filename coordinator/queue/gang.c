@@ -128,12 +128,10 @@ static bool is_whole(const struct coord_job *job, const struct coord_task *lead)
     return cores == (uint64_t)job->spec.mpi.ranks * MAX(job->spec.shape.cores, 1);
 }
 
-static gboolean dismiss(void *place, void *value, void *unused)
+static gboolean dismiss(void *place, void *task, void *unused)
 {
-    const struct coord_task *task = value;
-
-    if (place && task->holds[0].agent)
-        coord_agent_release(task->holds[0].agent, (msg_Attempt[]){coord_task_attempt(task, task->holds)});
+    if (place)
+        coord_task_release(task);
     return place != NULL;
 }
 

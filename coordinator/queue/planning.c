@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/peers/match.h"
 #include "coordinator/queue/blame.h"
@@ -42,6 +43,8 @@ static void run_planner(void *context)
     if (rest_s < INFINITY)
         wire_timer_start(pool->loop, &pool->plan, (int64_t)(1000 * fmax(rest_s, 0)) + 1);
     coord_job_fill_windows(pool);
+    if (n_actions < PLAN_STEP)
+        coord_neighbours_review(pool);
 }
 
 static struct sc_fit fit_of(void *context, uint32_t job_slot, uint32_t task_slot, uint32_t agent_slot)
@@ -94,6 +97,7 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
         .barred = job->bars.agents,
         .doubt = SC_STATED_DOUBT,
         .resumes = spec->has_saves,
+        .may_travel = spec->may_travel && !spec->has_mpi && !spec->site.folders.size,
         .ranks = spec->mpi.ranks,
         .rank_shape = shape_of(wire_task_shape(spec, &(msg_Traits){0})),
         .limit_s = spec->shape.time_s,
@@ -106,6 +110,8 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
     };
     double unshown_s = job->costs.mean_stated_s * (double)status->tasks - job->costs.shown_stated_s;
 
+    /* Its own pool has more, and has weighed when each should start. */
+    is.n_unshown += job->loan != NULL;
     is.is_held |= job->pace == COORD_PACE_STOPPED;
     if (job->pace != COORD_PACE_FREE) {
         is.max_running = 1;
@@ -152,6 +158,7 @@ void coord_plan_agent(const struct coord_agent *agent, bool is_on)
         .site = facts->mpi.site,
         .is_off = !is_on,
         .is_open = is_personal,
+        .is_foreign = agent->who.role == msg_ROLE_POOL,
         .is_closed = agent->service != msg_SERVICE_IN,
     };
 

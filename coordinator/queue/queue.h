@@ -6,6 +6,7 @@
 #include "sched-core/cost/cost.h"
 
 struct coord_agent;
+struct coord_loan;
 struct coord_peer;
 struct coord_record;
 
@@ -56,7 +57,8 @@ struct coord_job {
     struct coord_pool *pool;
     msg_JobStatus status; /* counts only */
     uint32_t user, slot;
-    msg_JobSpec spec; /* points into `encoded_spec` */
+    struct coord_loan *loan; /* if it is a neighbour's */
+    msg_JobSpec spec;        /* points into `encoded_spec` */
     GString *encoded_spec;
     GString *inputs; /* that every task needs */
     struct coord_bars bars;
@@ -236,8 +238,8 @@ void coord_bars_init(struct coord_job *job);
 /* The agent has registered, perhaps with other folders or in another's slot. */
 void coord_bars_review(const struct coord_agent *agent);
 
-/* `lacked` is as in Result. */
-void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, uint32_t lacked);
+/* If the result says that the agent cannot run the job. */
+void coord_bars_add(struct coord_job *job, const struct coord_agent *agent, const msg_Result *result);
 void coord_bars_fini(struct coord_bars *bars);
 
 /* ---- cargo.c */
@@ -267,6 +269,9 @@ void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *actio
 /* Starts an attempt under the pool's next serial, without telling the planner. */
 void coord_task_give(struct coord_task *task, struct coord_agent *agent);
 msg_Attempt coord_task_attempt(const struct coord_task *task, const struct coord_hold *hold);
+
+/* Has its agents stop and forget their attempts. Free it next. */
+void coord_task_release(const struct coord_task *task);
 
 /* Asks for those of its attempts back that have not started. */
 void coord_task_recall(const struct coord_task *task);

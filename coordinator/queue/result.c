@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "coordinator/events.h"
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
@@ -133,6 +134,10 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
     struct receipt receipt = {result.attempt, agent ? agent->id : 0, run_s * (float)cores};
     bool failed = wire_result_failed(&result);
 
+    if (job->loan) {
+        coord_visitor_finish(task, agent, result);
+        return;
+    }
     g_strlcpy(result.agent, agent ? agent->name : "", sizeof result.agent);
     result.shared_agent = agent && !agent->user ? agent->id : 0;
     result.attempt.proof = 0;
@@ -155,8 +160,11 @@ static void gather(struct coord_task *task, const struct coord_member *agent, ms
 static void fail_on(struct coord_task *task, const struct coord_member *agent, const char *reason)
 {
     coord_task_end(task, NULL, 0);
+    /* What this pool's machines cannot carry, those of a neighbour's task's own pool may. */
     gather(task, agent,
-           (msg_Result){true, task->task.attempt, msg_OUTCOME_STOPPED, .detail = bytes_of_text(reason)});
+           (msg_Result){true, task->task.attempt,
+                        task->job->loan ? msg_OUTCOME_HOST_FAULT : msg_OUTCOME_STOPPED,
+                        .detail = bytes_of_text(reason)});
 }
 
 void coord_result_fail(struct coord_task *task, const char *reason)
@@ -218,7 +226,7 @@ static void on_output(struct coord_peer *peer, void *context, int error)
     struct coord_task *task = coord_task_find(peer->pool, attempt);
     struct coord_agent *agent = coord_agent_find(peer->pool, peer->who.id);
 
-    if (!task)
+    if (!task || task->state != COORD_TASK_ENDING)
         return;
     collection->result.detail = bytes_of(detail);
     if (error == 0) {
@@ -281,7 +289,7 @@ static void take_returned(struct coord_agent *agent, struct coord_task *task, co
 
     if (reason && coord_task_count_holds(task) == 1)
         coord_result_fail(task, reason);
-    else
+    else if (!coord_visitor_leaves(task))
         coord_task_put_back(task, agent);
 }
 
@@ -300,8 +308,8 @@ static void take(struct coord_agent *agent, const msg_Result *result)
     const struct coord_hold *hold = task ? coord_task_hold_of(task, agent) : NULL;
     bool is_held = hold && hold->serial == result->attempt.serial;
 
-    if (is_held && result->lacked)
-        coord_bars_add(task->job, agent, result->lacked);
+    if (is_held)
+        coord_bars_add(task->job, agent, result);
     if (task && coord_task_is_follower(task)) {
         coord_agent_release(agent, &result->attempt);
         if (is_held)

@@ -173,11 +173,22 @@ void coord_task_carry_out(struct coord_pool *pool, const struct sc_action *actio
     }
 }
 
-void coord_task_recall(const struct coord_task *task)
+static void tell_holders(const struct coord_task *task,
+                         void (*tell)(struct coord_agent *agent, const msg_Attempt *attempt))
 {
     for (const struct coord_hold *hold = task->holds; hold < task->holds + SC_MAX_ATTEMPTS; hold++)
         if (hold->agent)
-            coord_agent_recall(hold->agent, (msg_Attempt[]){coord_task_attempt(task, hold)});
+            tell(hold->agent, (msg_Attempt[]){coord_task_attempt(task, hold)});
+}
+
+void coord_task_recall(const struct coord_task *task)
+{
+    tell_holders(task, coord_agent_recall);
+}
+
+void coord_task_release(const struct coord_task *task)
+{
+    tell_holders(task, coord_agent_release);
 }
 
 struct coord_task *coord_task_adopt(struct coord_agent *agent, const msg_Attempt *attempt)

@@ -8,8 +8,8 @@
 #define TOKEN_COLUMNS \
     "id, role, name, (SELECT name FROM user WHERE id = invitation.user), uses_left, expires_unix_s"
 #define TOKEN_WORKS "NOT revoked AND uses_left AND expires_unix_s >= unixepoch()"
-/* Of either table: ?1 is a user, and ?2 an agent's name with ?3 the agents' role. */
-#define IS_NAMED "user = ?1 OR (name = nullif(?2, '') AND role = ?3)"
+/* Of either table: ?1 is a user, and ?2 an agent's name. */
+#define IS_NAMED "user = ?1 OR (name = nullif(?2, '') AND " COORD_TAKES_TASKS ")"
 
 /* One of these is set. */
 struct target {
@@ -19,6 +19,8 @@ struct target {
 
 const char *coord_revoked_text(msg_Role role)
 {
+    if (role == msg_ROLE_POOL)
+        return "its admin has revoked this pool's credential.";
     if (role == msg_ROLE_AGENT)
         return "this agent's credential has been revoked.\nTo join again, give `fallow-agentd enrol` a new "
                "token; or delete worker/identity in its state folder, and give one to --join.";
@@ -53,10 +55,9 @@ void coord_store_list_credentials(struct coord_store *store, GString *out_list)
 static void revoke_members(struct coord_store *store, struct target target, GString *out_list)
 {
     append_all(SQL_QUERY(store->sql,
-                         "UPDATE member SET revoked = 1 WHERE NOT revoked AND (id = ?4 OR " IS_NAMED ") "
+                         "UPDATE member SET revoked = 1 WHERE NOT revoked AND (id = ?3 OR " IS_NAMED ") "
                          "RETURNING " MEMBER_COLUMNS,
-                         SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(msg_ROLE_AGENT),
-                         SQL_INT(target.member)),
+                         SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(target.member)),
                out_list);
 }
 
@@ -66,11 +67,11 @@ static void revoke_clones(struct coord_store *store, struct target target, GStri
     append_all(
         SQL_QUERY(
             store->sql,
-            "WITH RECURSIVE kin (id) AS (SELECT id FROM member WHERE NOT revoked AND (id = ?4 OR " IS_NAMED
+            "WITH RECURSIVE kin (id) AS (SELECT id FROM member WHERE NOT revoked AND (id = ?3 OR " IS_NAMED
             ") "
             "UNION SELECT member.id FROM member JOIN kin ON original = kin.id) "
             "UPDATE member SET revoked = 1 WHERE NOT revoked AND original IN kin RETURNING " MEMBER_COLUMNS,
-            SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(msg_ROLE_AGENT), SQL_INT(target.member)),
+            SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(target.member)),
         out_list);
 }
 
@@ -78,11 +79,11 @@ static void revoke_clones(struct coord_store *store, struct target target, GStri
 static void revoke_tokens(struct coord_store *store, struct target target, GString *out_list)
 {
     append_all(SQL_QUERY(store->sql,
-                         "UPDATE invitation SET revoked = 1 WHERE " TOKEN_WORKS " AND (id = ?5 OR " IS_NAMED
-                         " OR id IN (SELECT invitation FROM member WHERE id = ?4 OR " IS_NAMED ")) "
+                         "UPDATE invitation SET revoked = 1 WHERE " TOKEN_WORKS " AND (id = ?4 OR " IS_NAMED
+                         " OR id IN (SELECT invitation FROM member WHERE id = ?3 OR " IS_NAMED ")) "
                          "RETURNING " TOKEN_COLUMNS,
-                         SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(msg_ROLE_AGENT),
-                         SQL_INT(target.member), SQL_INT(target.token)),
+                         SQL_INT(target.user), SQL_TEXT(target.agent), SQL_INT(target.member),
+                         SQL_INT(target.token)),
                out_list);
 }
 
@@ -117,8 +118,9 @@ int coord_store_revoke(struct coord_store *store, const char *target, bool spare
     size_t size_before = out_list->len;
 
     if (named.user &&
-        SQL_NUMBER(store->sql, "SELECT 1 FROM member WHERE role = ? AND name = ? AND NOT revoked",
-                   SQL_INT(msg_ROLE_AGENT), SQL_TEXT(named.agent)))
+        SQL_NUMBER(store->sql,
+                   "SELECT 1 FROM member WHERE " COORD_TAKES_TASKS " AND name = ? AND NOT revoked",
+                   SQL_TEXT(named.agent)))
         return base_fail(out_why, -EINVAL,
                          "both a user and an agent are called %s.\nWrite user:%s or agent:%s.", target,
                          target, target);

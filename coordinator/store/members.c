@@ -23,7 +23,7 @@ static struct digest digest_of(struct bytes secret)
     return digest;
 }
 
-static uint32_t user_named(struct coord_store *store, const char *name)
+uint32_t coord_store_user_named(struct coord_store *store, const char *name)
 {
     uint64_t user = SQL_NUMBER(store->sql, "SELECT id FROM user WHERE name = ?", SQL_TEXT(name));
     if (!user)
@@ -33,14 +33,14 @@ static uint32_t user_named(struct coord_store *store, const char *name)
 
 void coord_store_invite(struct coord_store *store, const msg_Invite *invite, struct bytes secret)
 {
-    const char *user_name = invite->role == msg_ROLE_AGENT ? invite->for_user : invite->name;
+    const char *user_name = coord_role_takes_tasks(invite->role) ? invite->for_user : invite->name;
     struct digest digest = digest_of(secret);
 
     SQL_RUN(store->sql, "DELETE FROM invitation WHERE expires_unix_s < ?",
             SQL_REAL(base_unix_s() - INVITATION_LIFE_S));
     SQL_RUN(store->sql, "INSERT INTO invitation VALUES (NULL, ?, 0, ?, ?, nullif(?, 0), ?, ?)",
             SQL_DIGEST(digest), SQL_INT(invite->role), SQL_TEXT(invite->name),
-            SQL_INT(*user_name ? user_named(store, user_name) : 0), SQL_INT(invite->uses),
+            SQL_INT(*user_name ? coord_store_user_named(store, user_name) : 0), SQL_INT(invite->uses),
             SQL_REAL(base_unix_s() + (invite->life_s > 0 ? invite->life_s : INVITATION_LIFE_S)));
 }
 
@@ -66,9 +66,10 @@ static bool find_member(struct coord_store *store, struct digest credential, str
 
 static bool name_is_taken(struct coord_store *store, msg_Role role, const char *name)
 {
-    if (role == msg_ROLE_AGENT)
-        return SQL_NUMBER(store->sql, "SELECT 1 FROM member WHERE role = ? AND name = ? AND NOT revoked",
-                          SQL_INT(role), SQL_TEXT(name));
+    if (coord_role_takes_tasks(role))
+        return SQL_NUMBER(store->sql,
+                          "SELECT 1 FROM member WHERE " COORD_TAKES_TASKS " AND name = ? AND NOT revoked",
+                          SQL_TEXT(name));
     return SQL_NUMBER(store->sql, "SELECT 1 FROM user WHERE name = ?", SQL_TEXT(name));
 }
 
@@ -163,11 +164,11 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
     int error = redeem(store, hello, &member, out_why);
     if (error < 0)
         return error;
-    if (member.role == msg_ROLE_AGENT) {
+    if (coord_role_takes_tasks(member.role)) {
         choose_name(store, &member, *member.name ? member.name : hello->name);
     } else if (!member.user) {
         choose_name(store, &member, hello->name);
-        member.user = user_named(store, member.name);
+        member.user = coord_store_user_named(store, member.name);
     }
     add_member(store, credential, &member);
 
@@ -187,7 +188,8 @@ void coord_store_admit_local(struct coord_store *store, const msg_Hello *hello,
 
     if (find_member(store, credential, out_member))
         return;
-    *out_member = (struct coord_member){.role = msg_ROLE_ADMIN, .user = user_named(store, g_get_user_name())};
+    *out_member = (struct coord_member){.role = msg_ROLE_ADMIN,
+                                        .user = coord_store_user_named(store, g_get_user_name())};
     g_strlcpy(out_member->name, g_get_user_name(), sizeof out_member->name);
     coord_store_set_quota(store, out_member->name, WIRE_NO_QUOTA);
     if (hello->role == msg_ROLE_AGENT) {
@@ -208,10 +210,9 @@ void coord_store_set_facts(struct coord_store *store, uint32_t agent, const msg_
 
 void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *visit, void *context)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT id, user, role, name, facts FROM member WHERE role = ? AND facts NOT NULL AND NOT revoked",
-        SQL_INT(msg_ROLE_AGENT));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql, "SELECT id, user, role, name, facts FROM member WHERE " COORD_TAKES_TASKS
+                              " AND facts NOT NULL AND NOT revoked");
     msg_Facts facts;
 
     for (struct coord_member member; coord_store_read_member(row, &member);)
@@ -222,10 +223,11 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
 bool coord_store_set_service(struct coord_store *store, const char *name, msg_Service service,
                              struct coord_member *out_agent)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(store->sql,
-                                             "UPDATE member SET service = ? WHERE name = ? AND role = ? AND "
-                                             "NOT revoked RETURNING id, user, role, name",
-                                             SQL_INT(service), SQL_TEXT(name), SQL_INT(msg_ROLE_AGENT));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "UPDATE member SET service = ? WHERE name = ? AND " COORD_TAKES_TASKS " AND "
+                  "NOT revoked RETURNING id, user, role, name",
+                  SQL_INT(service), SQL_TEXT(name));
 
     return coord_store_read_member(row, out_agent);
 }
@@ -237,15 +239,17 @@ msg_Service coord_store_get_service(struct coord_store *store, uint32_t agent)
 
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list)
 {
-    AUTO_RESET sqlite3_stmt *row =
-        SQL_QUERY(store->sql,
-                  "SELECT id, user, role, name, facts, service FROM member "
-                  "WHERE role = ? AND (user IS NULL OR user = ? OR ?) AND NOT revoked ORDER BY name",
-                  SQL_INT(msg_ROLE_AGENT), SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
+    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
+        store->sql,
+        "SELECT id, user, role, name, facts, service FROM member "
+        "WHERE " COORD_TAKES_TASKS " AND (user IS NULL OR user = ? OR ?) AND NOT revoked ORDER BY name",
+        SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
 
     for (struct coord_member member; coord_store_read_member(row, &member);) {
-        msg_AgentOffer agent = {
-            .id = member.id, .personal = member.user != 0, .service = (msg_Service)base_sql_uint(row, 5)};
+        msg_AgentOffer agent = {.id = member.id,
+                                .personal = member.user != 0,
+                                .is_pool = member.role == msg_ROLE_POOL,
+                                .service = (msg_Service)base_sql_uint(row, 5)};
         memcpy(agent.name, member.name, sizeof agent.name);
         agent.has_facts = WIRE_DECODE(base_sql_bytes(row, 4), Facts, &agent.facts);
         WIRE_LIST_ADD(out_list, AgentOffer, &agent);

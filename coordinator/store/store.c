@@ -79,6 +79,8 @@ static const char *const migrations[] = {
     "  tasks INTEGER NOT NULL, PRIMARY KEY (user, day)) WITHOUT ROWID;"
     "CREATE TABLE supply (hour INTEGER PRIMARY KEY, free_cores_sum REAL NOT NULL DEFAULT 0,"
     "  samples INTEGER NOT NULL DEFAULT 0, hour_ahead_cores REAL, day_ahead_cores REAL)",
+
+    "CREATE TABLE neighbour (user INTEGER PRIMARY KEY REFERENCES user, neighbour BLOB NOT NULL)",
     NULL,
 };
 

@@ -13,6 +13,9 @@
 /* Of a job's row: a plugin's dispatcher can come back to it. */
 #define COORD_OUTLIVES_SUBMITTER "(in_rounds AND tasks AND NOT in_place)"
 
+/* Before a neighbour's name, it makes that of its user. No person's has a colon. */
+#define COORD_NEIGHBOUR_PREFIX "pool:"
+
 struct coord_store {
     struct base_sql *sql;
     char *folder;
@@ -35,6 +38,15 @@ struct coord_member {
     msg_Service service; /* of an agent that is registering */
 };
 
+/* A neighbouring pool that lends to this one counts as an agent. */
+static inline bool coord_role_takes_tasks(msg_Role role)
+{
+    return role == msg_ROLE_AGENT || role == msg_ROLE_POOL;
+}
+
+/* The same, of a row of member or invitation. */
+#define COORD_TAKES_TASKS "role IN (1, 4)"
+
 /* ---- store.c */
 
 /* Opens the store in `folder`, whose lock the caller holds, and settles what the last run left undone. */
@@ -46,6 +58,8 @@ void coord_store_commit(void *store);
 
 /* ---- members.c */
 
+/* Makes the user if need be. */
+uint32_t coord_store_user_named(struct coord_store *store, const char *name);
 void coord_store_invite(struct coord_store *store, const msg_Invite *invite, struct bytes secret);
 
 /* Finds a credential, or enrols it against an agent's that it was cloned from, or an invitation. -EACCES with

@@ -37,10 +37,11 @@ static json_t *agent_json(const msg_AgentOffer *agent)
 {
     const msg_Facts *facts = &agent->facts;
 
-    return json_pack("{sI so ss sb sI so* so* so* sI sI so so so so so so* so* so*}", "id",
+    return json_pack("{sI so ss sb sb sI so* so* so* sI sI so so so so so so* so* so*}", "id",
                      (json_int_t)agent->id, "name", view_json_text(bytes_of_text(agent->name)), "state",
-                     view_agent_state(agent), "personal", agent->personal, "cores", (json_int_t)facts->cores,
-                     "running", agent->has_outlook ? json_integer(agent->running) : NULL, "free_cores",
+                     view_agent_state(agent), "personal", agent->personal, "pool", agent->is_pool, "cores",
+                     (json_int_t)facts->cores, "running",
+                     agent->has_outlook ? json_integer(agent->running) : NULL, "free_cores",
                      agent->has_outlook ? json_integer(agent->outlook.free_cores) : NULL, "free_next_day",
                      agent->has_outlook ? view_json_share(agent->free_day) : NULL, "memory_bytes",
                      (json_int_t)facts->memory_bytes, "disk_bytes", (json_int_t)facts->disk_bytes, "index",
@@ -63,7 +64,10 @@ static void print_table(const msg_Offer *offer)
         g_autofree char *system = g_strdup_printf("%s, %s", agent.facts.architecture, agent.facts.libc);
         g_autofree char *running = agent.has_outlook ? g_strdup_printf("%u", agent.running) : g_strdup("-");
         base_text_append_printable(table, bytes_of_text(agent.name));
-        g_string_append_printf(table, "%s\t%s\t%u\t%s\t%.2f\t%s\t", agent.personal ? " (personal)" : "",
+        g_string_append_printf(table, "%s\t%s\t%u\t%s\t%.2f\t%s\t",
+                               agent.personal  ? " (personal)"
+                               : agent.is_pool ? " (pool)"
+                                               : "",
                                view_agent_state(&agent), agent.facts.cores, running, agent.facts.index,
                                memory);
         base_text_append_printable(table, bytes_of_text(system));

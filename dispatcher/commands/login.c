@@ -18,8 +18,10 @@ static int run_login(const struct disp_command *command, int argc, char **argv)
     if (wire_ticket_from_argument(argument, &token, &why) < 0)
         base_die(BASE_EXIT_USAGE, "%s", why);
     if (token.role != msg_ROLE_USER && token.role != msg_ROLE_ADMIN)
-        base_die(BASE_EXIT_USAGE, "that token is for an agent, which uses it with `fallow-agentd --join`.\n"
-                                  "A person's comes from `fallow-coordinator invite user`.");
+        base_die(BASE_EXIT_USAGE,
+                 "that token is for %s, and goes to `%s`.\nA person's comes from `fallow-coordinator invite "
+                 "user`.",
+                 token.role == msg_ROLE_POOL ? "another pool" : "an agent", wire_ticket_taker(&token));
 
     /* Saved first, so that a folder that cannot be written does not cost the token. */
     struct disp_client *client = disp_client_new_invited(&token);

@@ -206,7 +206,8 @@ static inline uint32_t sc_shape_count(struct sc_shape room, struct sc_shape used
 /* Whether it could run the job's tasks when it is on and free. */
 static inline bool sc_agent_suits(const struct agent *agent, const struct job *job, struct sc_shape shape)
 {
-    if (agent->is.is_closed || (job->is.barred && job->is.barred[agent->slot / 8] >> agent->slot % 8 & 1))
+    if (agent->is.is_closed || (agent->is.is_foreign && !job->is.may_travel) ||
+        (job->is.barred && job->is.barred[agent->slot / 8] >> agent->slot % 8 & 1))
         return false;
     return (agent->is.only_user == SC_NONE || agent->is.only_user == job->is.user) &&
            sc_platform_meets(agent->is.platform, job->is.needs) && shape.cores <= agent->is.most.cores &&

@@ -69,9 +69,10 @@ struct sc_agent {
     uint32_t only_user; /* or SC_NONE for anyone's jobs */
     uint32_t site;      /* equal for machines with a fast network between them */
     struct sc_platform platform;
-    bool is_off;    /* and may come back */
-    bool is_open;   /* its guests reach the network, so a copy could do something twice */
-    bool is_closed; /* it finishes what it has, and suits nothing more */
+    bool is_off;     /* and may come back */
+    bool is_open;    /* its guests reach the network, so a copy could do something twice */
+    bool is_foreign; /* it stands for another pool */
+    bool is_closed;  /* it finishes what it has, and suits nothing more */
 };
 
 enum sc_copying {
@@ -95,6 +96,7 @@ struct sc_job {
     bool is_held;          /* none of its tasks may start */
     bool in_order;         /* tasks start by number */
     bool resumes;          /* from checkpoints, so losing a machine costs little */
+    bool may_travel;       /* to foreign agents */
     uint32_t ranks;        /* not 0 for a gang, whose one ready task stands for so many of `rank_shape` */
     struct sc_shape rank_shape;
 };
@@ -202,6 +204,9 @@ struct sc_capacity {
 
 struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_t job, uint32_t agent,
                                        struct sc_shape shape, float horizon_s);
+
+/* The idle cores that anyone's tasks could have, on this pool's own machines. */
+uint32_t sc_planner_spare_cores(const struct sc_planner *planner);
 
 float sc_planner_usage_cores(struct sc_planner *planner, uint32_t user);
 

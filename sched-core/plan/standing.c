@@ -116,3 +116,16 @@ struct sc_capacity sc_planner_capacity(const struct sc_planner *planner, uint32_
         fminf(fmaxf(free_s / span_s, 0.01F), 1),
     };
 }
+
+uint32_t sc_planner_spare_cores(const struct sc_planner *planner)
+{
+    uint32_t cores = 0;
+
+    for (uint32_t i = 0; i < planner->hungry[SC_IDLE].count; i++) {
+        const struct agent *agent = &planner->agents[planner->hungry[SC_IDLE].agents[i]];
+        if (agent->is.only_user == SC_NONE && !agent->is.is_foreign && !agent->is.is_closed &&
+            (agent->reserver == SC_NONE || !planner->jobs[agent->reserver].n_ready))
+            cores += agent->is.free.cores - agent->used.cores;
+    }
+    return cores;
+}

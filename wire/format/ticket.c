@@ -118,3 +118,12 @@ const char *wire_role_name(msg_Role role)
     static const char *const names[] = {"unknown", "agent", "user", "admin", "pool"};
     return names[(size_t)role < G_N_ELEMENTS(names) ? role : 0];
 }
+
+const char *wire_ticket_taker(const msg_Ticket *ticket)
+{
+    if (ticket->role == msg_ROLE_POOL)
+        return "fallow-coordinator lend NAME CORES";
+    if (ticket->role != msg_ROLE_AGENT)
+        return "fallow login";
+    return ticket->personal ? "fallow-agentd --join" : "sudo fallow-agentd enrol";
+}

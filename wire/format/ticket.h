@@ -18,3 +18,6 @@ int wire_ticket_save(const char *path, const msg_Ticket *ticket, char **out_why)
 
 /* "agent", "user", "admin" or "pool". */
 const char *wire_role_name(msg_Role role);
+
+/* The command that takes such a token. */
+const char *wire_ticket_taker(const msg_Ticket *ticket);
