@@ -11,7 +11,7 @@ add_executable(fallow-agentd
   meter/meter.c meter/probe.c meter/stat.c
   worker/attempt.c worker/cache.c worker/cell.c worker/checkpoint.c worker/facts.c worker/history.c
   worker/limits.c worker/mesh.c worker/outlook.c worker/owner.c worker/parting.c worker/software.c worker/speed.c
-  worker/spool.c worker/terms.c worker/uplink.c worker/worker.c)
+  worker/spool.c worker/tenure.c worker/terms.c worker/uplink.c worker/worker.c)
 target_link_libraries(fallow-agentd PRIVATE
   agent_outlook agent_recorder base_config base_sql probe sched_core wire PkgConfig::SYSTEMD)
 

@@ -84,7 +84,9 @@ struct agent_options {
     const char *state, *token, *name;
     uint32_t cores;
     bool dedicated;
-    atomic_bool keeps_awake; /* a reload changes these two under the keeper's threads */
+    bool is_temporary;                   /* its state folder goes when it does */
+    double leave_idle_s, leave_within_s; /* 0 for never */
+    atomic_bool keeps_awake;             /* a reload changes these two under the keeper's threads */
     const struct sc_yield_policy *_Atomic policy;
     const char *hours_text; /* NULL for always */
     struct base_hours hours;

@@ -1,4 +1,5 @@
 /* fallow-agentd: lends this machine's idle cores to a pool. It splits into the keeper and the worker. */
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -10,6 +11,7 @@
 #include "agentd/options.h"
 #include "agentd/state.h"
 #include "agentd/worker/worker.h"
+#include "base/files.h"
 #include "base/log.h"
 
 /* Leaves the child with its socket to the keeper, the owner's socket, and no privilege. */
@@ -41,6 +43,16 @@ static void become_worker(const struct agent_options *options, int keeper_fd, in
         signal(SIGHUP, SIG_IGN);
 }
 
+/* Until the keeper listens for it, so that an agent that is stopped as it starts still tidies up. */
+static void defer_termination(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
 int main(int argc, char **argv)
 {
     static struct agent_options settings;
@@ -53,6 +65,10 @@ int main(int argc, char **argv)
     agent_options_load(options, argc, argv);
 
     umask(0022);
+    if (options->is_temporary) {
+        defer_termination();
+        options->state = agent_state_make_temporary(options->state);
+    }
     agent_state_enter(options->state);
     if (options->trust != AGENT_EMBEDDED)
         agent_state_identify(options);
@@ -70,5 +86,10 @@ int main(int argc, char **argv)
     close(sockets[1]);
     if (owner_fd >= 0)
         close(owner_fd);
-    return agent_keeper_run(&keeper, worker, sockets[0]);
+
+    int status = agent_keeper_run(&keeper, worker, sockets[0]);
+    int error = options->is_temporary ? base_remove_tree(AT_FDCWD, options->state) : 0;
+    if (error < 0)
+        base_warn("cannot remove %s: %s.", options->state, g_strerror(-error));
+    return status;
 }

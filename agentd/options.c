@@ -113,6 +113,22 @@ TAKER(take_dedicated)
     return 0;
 }
 
+TAKER(take_leave_idle)
+{
+    return base_duration_take(key, value, &OPTIONS->leave_idle_s, out_why);
+}
+
+TAKER(take_leave_within)
+{
+    return base_duration_take(key, value, &OPTIONS->leave_within_s, out_why);
+}
+
+TAKER(take_temporary)
+{
+    OPTIONS->is_temporary = true;
+    return 0;
+}
+
 TAKER(take_embedded)
 {
     OPTIONS->trust = AGENT_EMBEDDED;
@@ -155,6 +171,11 @@ static const struct base_option table[] = {
      "north-wing", take_site},
     {"keep-awake", NULL, "hold off idle sleep while on mains power", NULL, take_keep_awake, BASE_OPTION_LIVE},
     {"dedicated", NULL, "the machine has no owner: never freeze", NULL, take_dedicated},
+    {"leave-idle", "T", "leave after so long without a task, or without the pool", "10m", take_leave_idle},
+    {"leave-within", "T", "be gone so long after starting, having sent the tasks' checkpoints", "8h",
+     take_leave_within},
+    {"temporary", NULL, "keep the state in a new folder inside --state, and remove that on leaving", NULL,
+     take_temporary},
     {"embedded", "SOCKET", .take = take_embedded},
     {"meter", .take = serve_meter},
 };

@@ -15,6 +15,16 @@
 #define LOCK_TRIES 100
 #define LOCK_PAUSE_US 10000
 
+const char *agent_state_make_temporary(const char *parent)
+{
+    g_autofree char *path = g_build_filename(parent, "fallow-agent.XXXXXX", NULL);
+
+    if (g_mkdir_with_parents(parent, 0700) < 0 || !g_mkdtemp(path))
+        base_die(BASE_EXIT_USAGE, "cannot make a folder in %s: %s.\nChoose another place for the state.",
+                 parent, g_strerror(errno));
+    return g_intern_string(path);
+}
+
 void agent_state_enter(const char *path)
 {
     int fd = base_lock_folder(path);

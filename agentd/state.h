@@ -3,6 +3,9 @@
 
 #include "agentd/agent.h"
 
+/* Makes a private folder inside `parent`, and returns its path, which lasts as long as the process. */
+const char *agent_state_make_temporary(const char *parent);
+
 /* Makes, locks and enters the folder. */
 void agent_state_enter(const char *path);
 

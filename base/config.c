@@ -7,10 +7,12 @@
 
 #include "base/log.h"
 #include "base/paths.h"
+#include "base/text.h"
 
 /* What inih's buffer holds besides a line's end. */
 #define LINE_MAX_BYTES (INI_MAX_LINE - 3)
 #define HELP_INDENT 22
+#define DURATION_MAX_S (365 * 86400)
 
 /* The strings last as long as the process. */
 struct setting {
@@ -34,6 +36,11 @@ static const struct base_option common[] = {
     {"example-config", NULL, "print such a file, with every key explained"},
     {"version", NULL, "print the version"},
 };
+
+static const struct base_option users_file = {
+    "config", "FILE",
+    "take settings from this file, as lines of `cores = 4`; options win\n"
+    "(default: the one of this command's name in ~/.config/fallow)"};
 
 static GArray *settings_new(void)
 {
@@ -61,6 +68,12 @@ static const struct base_option *option_named(const struct base_config *config, 
 static char *default_path(const char *name)
 {
     return base_path_is_system_daemon() ? g_strdup_printf(BASE_CONFIG_DIR "/%s.conf", name) : NULL;
+}
+
+static char *users_path(const char *name)
+{
+    g_autofree char *file = g_strconcat(name, ".conf", NULL);
+    return base_path_config(file);
 }
 
 static int note_pair(void *setting, const char *section, const char *key, const char *value)
@@ -141,6 +154,17 @@ static int check_line(const struct base_config *config, const GArray *list, cons
 }
 
 /* ---- Taking settings */
+
+int base_duration_take(const char *name, const char *value, double *out_duration_s, char **out_why)
+{
+    double duration_s = base_text_parse_duration(value);
+
+    if (duration_s <= 0 || duration_s > DURATION_MAX_S)
+        return base_fail(out_why, -EINVAL, "%s takes a time such as 90s, 15m or 8h, not \"%s\".", name,
+                         value);
+    *out_duration_s = duration_s;
+    return 0;
+}
 
 static int take(const struct base_config *config, const struct setting *setting, void *settings,
                 char **out_why)
@@ -230,22 +254,24 @@ static void print_help(const struct base_config *config)
 {
     printf("%s\n", config->usage);
     print_options(config->options, config->n_options);
-    print_options(common, G_N_ELEMENTS(common));
+    print_options(config->is_users ? &users_file : common, 1);
+    print_options(common + 1, G_N_ELEMENTS(common) - 1);
     printf("\nExample:\n%s", config->examples);
 }
 
 static void print_example(const struct base_config *config)
 {
-    printf("# Settings of %s. None is needed; the values below are examples.\n"
-           "# After a change: systemctl reload %s\n",
-           config->program, config->program);
+    printf("# Settings of %s. None is needed; the values below are examples.\n", config->program);
+    if (!config->is_users)
+        printf("# After a change: systemctl reload %s\n", config->program);
     for (const struct base_option *option = config->options; option < config->options + config->n_options;
          option++) {
         if (!option->help)
             continue;
         printf("\n# ");
         print_lines(option->help, "\n# ");
-        printf("%s#%s = %s\n", option->traits & BASE_OPTION_LIVE ? "" : "# A change needs a restart.\n",
+        printf("%s#%s = %s\n",
+               config->is_users || option->traits & BASE_OPTION_LIVE ? "" : "# A change needs a restart.\n",
                option->name, option->value ? option->example : "yes");
     }
 }
@@ -320,7 +346,7 @@ void base_config_load(struct base_config *config, int argc, char **argv, void *s
 
     /* A daemon with a state folder of its own is not the machine's service. */
     if (!config->path && !find(config->arguments, "state"))
-        config->path = default_path(config->name);
+        config->path = config->is_users ? users_path(config->name) : default_path(config->name);
     if (take_file(config, config->at_start, settings, &why) < 0 ||
         take_arguments(config, 0, settings, &why) < 0 ||
         check_whole(config, config->at_start, settings, &why) < 0)

@@ -32,6 +32,7 @@ struct base_config {
     /* May be NULL. It sees all settings together, and returns NULL or a key that was given and is at fault.
      * The message goes on from that key's name. */
     const char *(*find_fault)(const void *settings, char **out_why);
+    bool is_users; /* a command's: its file is among the user's configuration, and is never reloaded */
 
     char *path; /* of the file, or NULL if there is none to reload */
     bool is_path_given;
@@ -49,6 +50,9 @@ bool base_config_reload(const struct base_config *config, void *settings);
 /* Where the daemon `name` keeps its state when it is given no option, as a new string. Mistakes in its file
  * are passed over, since the daemon may be running on what the file said before. */
 char *base_config_daemon_state(const char *name);
+
+/* For an option's `take`: a positive duration, or a message about `name`. */
+int base_duration_take(const char *name, const char *value, double *out_duration_s, char **out_why);
 
 /* Overwrites an argument that is a secret itself, and not "@FILE" or "-". */
 void base_config_wipe_secret(char *argument);

@@ -16,6 +16,7 @@
 #include "coordinator/peers/match.h"
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/store/pilots.h"
 #include "coordinator/web/web.h"
 #include "wire/net/socket.h"
 
@@ -72,6 +73,7 @@ static void listen_on_network(struct coord_pool *pool, const char *state, const 
 
 static void expire_some(struct coord_request *request, struct coord_store *store)
 {
+    coord_store_expire_pilots(store);
     if (coord_store_expire(store, request->pool->embedded ? EMBEDDED_RETENTION_S : RETENTION_S))
         g_string_append(request->out, "more");
 }

@@ -72,6 +72,12 @@ TAKER(take_refuse_clones)
     return 0;
 }
 
+TAKER(take_refuse_pilots)
+{
+    OPTIONS->refuses_pilots = true;
+    return 0;
+}
+
 TAKER(take_embedded)
 {
     OPTIONS->embedded = true;
@@ -104,6 +110,8 @@ static const struct base_option table[] = {
      take_web_key, BASE_OPTION_PATH},
     {"refuse-clones", NULL, "a copy of an agent's disk needs a token to become an agent of its own", NULL,
      take_refuse_clones, BASE_OPTION_LIVE},
+    {"refuse-pilots", NULL, "users cannot bring agents of their own with `fallow overflow`", NULL,
+     take_refuse_pilots, BASE_OPTION_LIVE},
     {"embedded", .take = take_embedded},
 };
 
@@ -153,4 +161,5 @@ void coord_options_reload(struct coord_options *options)
         return;
     options->address = fresh.address;
     options->refuses_clones = fresh.refuses_clones;
+    options->refuses_pilots = fresh.refuses_pilots;
 }

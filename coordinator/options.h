@@ -12,7 +12,7 @@ struct coord_options {
     const char *state, *listen;
     const char *address; /* for tokens, or NULL */
     struct coord_web_options web;
-    bool refuses_clones, embedded;
+    bool refuses_clones, refuses_pilots, embedded;
 };
 
 /* Ends the process over any mistake. */

@@ -29,3 +29,4 @@ add_executable(fallow
   submit/resume.c submit/sharing.c submit/ship.c submit/software.c submit/sources.c submit/stock.c submit/survey.c)
 target_link_libraries(fallow PRIVATE base_table disp_client map sched_core sim wire PkgConfig::ELF)
 install(TARGETS fallow fallow-top)
+add_subdirectory(overflow)

@@ -24,6 +24,7 @@ static const struct disp_command *const commands[] = {
     &disp_cancel,
     &disp_share,
     &disp_agents,
+    &disp_overflow,
     &disp_top,
     &disp_dashboard,
     &disp_doctor_command,

@@ -6,6 +6,8 @@
 
 /* A result waits this long to travel with others, unless the queue is running low. */
 #define REPORT_DELAY_MS 25
+/* Time for a signal that was sent to the whole agent to reach this process. */
+#define DOUBT_MS 1000
 
 static struct agent_attempt *find_attempt(const struct agent_worker *worker, const msg_Attempt *id)
 {
@@ -24,6 +26,7 @@ static void free_attempt(void *memory)
     if (attempt->cell)
         agent_cell_close(attempt->cell);
     move_to(attempt, NULL);
+    wire_timer_stop(&attempt->doubt);
     agent_need_fini(attempt->worker, &attempt->need);
     g_clear_pointer(&attempt->bundles, agent_software_free);
     g_clear_pointer(&attempt->spool, agent_spool_free);
@@ -61,6 +64,15 @@ static void report_soon(struct agent_attempt *attempt)
     move_to(attempt, &worker->unsent);
     bool running_low = worker->waiting.length <= worker->unsent.length + worker->options->cores;
     wire_timer_start(worker->loop, &worker->report, running_low ? 0 : REPORT_DELAY_MS);
+}
+
+/* Unreported, the task goes to another agent once this one has left. */
+static void end_doubt(void *context)
+{
+    struct agent_attempt *attempt = context;
+
+    if (!attempt->worker->stop_mono_ns)
+        report_soon(attempt);
 }
 
 int agent_attempt_check_inputs(struct agent_attempt *attempt)
@@ -173,7 +185,15 @@ void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result)
     wire_encode(attempt->result, &msg_Result_msg, &result);
     agent_need_fini(attempt->worker, &attempt->need);
     g_clear_pointer(&attempt->bundles, agent_software_free);
-    report_soon(attempt);
+    if (attempt->state == AGENT_FINISHED)
+        agent_tenure_note_work(attempt->worker);
+    if (agent_tenure_may_have_killed(attempt->worker, &result)) {
+        move_to(attempt, NULL);
+        attempt->doubt = (struct wire_timer){end_doubt, attempt};
+        wire_timer_start(attempt->worker->loop, &attempt->doubt, DOUBT_MS);
+    } else {
+        report_soon(attempt);
+    }
     agent_worker_pump(attempt->worker);
 }
 

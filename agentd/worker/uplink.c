@@ -46,7 +46,7 @@ static void retry(struct agent_worker *worker, int error, const char *why)
         base_die(BASE_EXIT_USAGE,
                  "cannot trust the coordinator at %s: %s.\nGet a new token from that coordinator.",
                  options->address, why);
-    if (options->is_new && !options->is_enrolling)
+    if (options->is_new && !options->is_enrolling && options->leave_idle_s == 0)
         base_die(BASE_EXIT_UNREACHABLE,
                  "cannot reach the pool at %s: %s.\nCheck that its coordinator runs and its port is open; "
                  "`invite --address` puts another address in a token.",
@@ -102,6 +102,8 @@ static int on_welcome(struct agent_worker *worker, const msg_Welcome *welcome)
                                   "Ask the pool's admin for a new one.");
     if (options->is_unsaved && wire_ticket_save(AGENT_IDENTITY_FILE, &options->identity, &why) < 0)
         base_die(BASE_EXIT_FAILED, "%s", why);
+    if (options->is_new)
+        agent_tenure_note_work(worker);
     options->is_new = options->has_invitation = options->is_clone = options->is_unsaved = false;
     tell_standing(worker, true);
     memcpy(worker->uplink.name, welcome->name, sizeof welcome->name);

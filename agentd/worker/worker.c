@@ -48,6 +48,11 @@ static bool advance(struct agent_worker *worker)
 
     for (const GList *node = worker->waiting.head; node; node = node->next) {
         struct agent_attempt *attempt = node->data;
+        if (agent_tenure_is_too_short(attempt)) {
+            agent_attempt_finish(attempt, (msg_Result){.outcome = msg_OUTCOME_RETURNED, .is_unfit = true});
+            return true;
+        }
+
         int ready = agent_attempt_check_inputs(attempt);
         if (ready < 0) {
             agent_attempt_miss(attempt, ready);
@@ -136,13 +141,16 @@ static void try_to_stop(void *context)
     wire_timer_start(worker->loop, &worker->stop, AGENT_BEAT_MS);
 }
 
-static void on_signal(void *context, int number)
+void agent_worker_stop(struct agent_worker *worker)
 {
-    struct agent_worker *worker = context;
-
     if (!worker->stop_mono_ns)
         worker->stop_mono_ns = base_mono_ns();
     try_to_stop(worker);
+}
+
+static void on_signal(void *worker, int number)
+{
+    agent_worker_stop(worker);
 }
 
 int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd, struct agent_meter *meter)
@@ -184,6 +192,7 @@ int agent_worker_run(struct agent_options *options, int keeper_fd, int owner_fd,
         wire_accept_all(worker.loop, owner_fd, agent_owner_accept, &worker);
     wire_loop_catch_signals(worker.loop, on_signal, &worker);
     agent_parting_init(&worker);
+    agent_tenure_init(&worker);
     agent_uplink_start(&worker);
     wire_loop_run(worker.loop);
     return BASE_EXIT_DONE;

@@ -61,6 +61,7 @@ struct agent_attempt {
     struct agent_mesh *mesh;        /* until it ends, if it is one of several in a gang */
     GString *result;                /* encoded, once finished */
     GString *tail;                  /* the latest Tail of its launcher, encoded, or NULL */
+    struct wire_timer doubt;        /* holds back a result that a batch system may have caused */
     msg_Task task;                  /* points into `encoded` */
     size_t encoded_size;
     uint8_t encoded[];
@@ -107,6 +108,11 @@ struct agent_terms {
     struct wire_timer review;
 };
 
+struct agent_tenure {
+    int64_t start_mono_ns, work_mono_ns;
+    struct wire_timer review;
+};
+
 struct agent_worker {
     struct agent_options *options;
     struct wire_loop *loop;
@@ -118,6 +124,7 @@ struct agent_worker {
     struct agent_holdings holdings;
     msg_Shape room; /* the memory and disk of its Outlook */
     struct agent_terms terms;
+    struct agent_tenure tenure;
     msg_Facts facts;
     struct agent_uplink uplink;
     struct agent_mpi mpi; /* if it is allowed */
@@ -155,6 +162,20 @@ int64_t agent_worker_run_ns(const struct agent_worker *worker);
 
 /* Has waiting attempts looked at when the events in hand have been handled. */
 void agent_worker_pump(struct agent_worker *worker);
+
+/* Hands its attempts back, after their checkpoints, and ends the loop. */
+void agent_worker_stop(struct agent_worker *worker);
+
+/* ---- tenure.c */
+
+void agent_tenure_init(struct agent_worker *worker);
+void agent_tenure_note_work(struct agent_worker *worker);
+
+/* Whether the attempt, judged by its job's last task here, would be cut off with nothing saved. */
+bool agent_tenure_is_too_short(const struct agent_attempt *attempt);
+
+/* A batch system that ends a job early signals all its processes, and a guest may hear before the agent. */
+bool agent_tenure_may_have_killed(const struct agent_worker *worker, const msg_Result *result);
 
 /* ---- terms.c */
 

@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "coordinator/events.h"
 #include "coordinator/peers/match.h"
+#include "coordinator/peers/pilots.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
+#include "coordinator/store/pilots.h"
 #include "sched-core/forecast/history.h"
 #include "wire/format/software.h"
 #include "wire/format/ticket.h"
@@ -104,6 +106,8 @@ static void forget(void *context)
 
     coord_plan_event(agent->pool, &(struct sc_event){SC_AGENT_SET, agent->slot});
     g_hash_table_remove(agent->pool->agents, GUINT_TO_POINTER(agent->who.id));
+    if (agent->who.is_pilot)
+        g_hash_table_remove(agent->pool->machines, GUINT_TO_POINTER(agent->who.id));
     coord_slot_give(&agent->pool->agent_slots, agent->slot);
     wire_timer_stop(&agent->flush);
     wire_timer_stop(&agent->health.term);
@@ -175,6 +179,7 @@ static void read_held_tasks(struct coord_request *request, struct coord_store *s
     g_autoptr(GString) storage = g_string_new(NULL);
     msg_JobStatus status = {0};
 
+    request->who.is_pilot = coord_store_is_pilot(store, request->who.id);
     coord_store_set_facts(store, request->who.id, &request->message.registration.facts);
     coord_store_set_present(store, request->who.id, true);
     request->who.service = coord_store_get_service(store, request->who.id);
@@ -227,6 +232,8 @@ static void on_registered(struct coord_request *request)
     struct coord_peer *peer = request->peer;
     struct coord_agent *agent = coord_agent_find(request->pool, request->who.id);
 
+    if (!agent && request->who.is_pilot && coord_pilots_refuse(peer))
+        coord_recovery_note_absent(request->pool, request->who.id);
     if (!agent && coord_slots_used(&request->pool->agent_slots) >= COORD_MAX_AGENTS)
         coord_peer_refuse(peer, msg_FAULT_REQUEST, "the pool is full: it holds %d agents.", COORD_MAX_AGENTS);
     if (!peer->link || peer->agent)
@@ -313,6 +320,7 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return handle_registration(peer, message);
     if (!peer->agent)
         return -EBADMSG;
+    coord_pilots_watch(peer->agent, message);
     if (message->which_body == msg_Message_result_batch_tag)
         return coord_result_take_all(peer->agent, message->result_batch.results);
     if (message->which_body == msg_Message_checkpoint_tag)

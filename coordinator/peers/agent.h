@@ -38,6 +38,7 @@ struct coord_agent {
     enum coord_parting parting;
     struct coord_health health;
     msg_Service service;
+    bool has_worked; /* of a pilot: the store has been told so */
 };
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id);

@@ -20,7 +20,7 @@ struct machine {
     msg_Shape most;
     msg_Platform platform;
     char **folders;
-    bool allows_mpi, has_open_mpi, is_pool;
+    bool allows_mpi, has_open_mpi, is_pool, is_pilot;
 };
 
 static void free_machine(void *machine)
@@ -43,7 +43,8 @@ void coord_match_note(struct coord_pool *pool, const struct coord_member *agent,
                               wire_list_to_strings(facts->folders),
                               facts->has_mpi,
                               facts->mpi.has_open_mpi,
-                              agent->role == msg_ROLE_POOL};
+                              agent->role == msg_ROLE_POOL,
+                              agent->is_pilot};
 
     g_hash_table_insert(pool->machines, GUINT_TO_POINTER(agent->id), g_memdup2(&machine, sizeof machine));
 }
@@ -281,12 +282,21 @@ static gboolean is_pool(void *id, void *machine, void *unused)
     return ((const struct machine *)machine)->is_pool;
 }
 
+/* The next pilot may be of any kind, so those that are here can speak for a job, but not against it. */
+static bool are_all_pilots(const GArray *machines)
+{
+    for (guint i = 0; i < machines->len; i++)
+        if (!g_array_index(machines, struct machine, i).is_pilot)
+            return false;
+    return true;
+}
+
 char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec)
 {
     g_autoptr(GArray) machines = machines_of(pool, user);
     g_autoptr(GString) met = g_string_new(NULL); /* the needs that have narrowed the choice so far */
 
-    if (machines->len == 0 && !spec->has_mpi)
+    if (are_all_pilots(machines) && !spec->has_mpi)
         return NULL;
     /* What machines a neighbour has is its own affair. */
     if (spec->may_travel && !spec->has_mpi && !spec->site.folders.size &&

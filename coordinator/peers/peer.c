@@ -6,6 +6,7 @@
 #include "coordinator/events.h"
 #include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
+#include "coordinator/peers/pilots.h"
 #include "coordinator/queue/queue.h"
 #include "coordinator/web/web.h"
 #include "wire/format/ticket.h"
@@ -217,6 +218,9 @@ static int route_user(struct coord_peer *peer, const msg_Message *message)
         return coord_service_change(peer, message);
     case msg_Message_neighbour_tag:
         return coord_neighbours_change(peer, message);
+    case msg_Message_backlog_tag:
+    case msg_Message_pilot_tag:
+        return coord_pilots_answer(peer, message);
     case msg_Message_web_pass_tag:
         return coord_web_grant(peer, message);
     case msg_Message_invite_tag:

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "coordinator/store/store.h"
+#include "coordinator/store/pilots.h"
 
 #define MEMBER_COLUMNS "id, role, name, (SELECT name FROM user WHERE id = member.user), 0, joined_unix_s"
 #define TOKEN_COLUMNS \
@@ -45,7 +45,9 @@ static void append_all(sqlite3_stmt *statement, GString *out_list)
 
 void coord_store_list_credentials(struct coord_store *store, GString *out_list)
 {
-    append_all(SQL_QUERY(store->sql, "SELECT " MEMBER_COLUMNS " FROM member WHERE NOT revoked ORDER BY id"),
+    append_all(SQL_QUERY(store->sql,
+                         "SELECT " MEMBER_COLUMNS
+                         " FROM member WHERE NOT revoked AND NOT " COORD_IS_GONE_PILOT " ORDER BY id"),
                out_list);
     append_all(
         SQL_QUERY(store->sql, "SELECT " TOKEN_COLUMNS " FROM invitation WHERE " TOKEN_WORKS " ORDER BY id"),
@@ -61,7 +63,7 @@ static void revoke_members(struct coord_store *store, struct target target, GStr
                out_list);
 }
 
-/* Whoever had a credential could have made any clone that descends from it. */
+/* Whoever had a credential could have made any clone or pilot that descends from it. */
 static void revoke_clones(struct coord_store *store, struct target target, GString *out_list)
 {
     append_all(

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "coordinator/store/pilots.h"
 #include "coordinator/store/quotas.h"
 #include "wire/files/hash.h"
 
@@ -174,7 +175,8 @@ int coord_store_admit(struct coord_store *store, const msg_Hello *hello, struct 
 
     struct digest invitation = digest_of(hello->invitation);
     SQL_RUN(store->sql,
-            "UPDATE member SET invitation = (SELECT id FROM invitation WHERE hash = ?) WHERE id = ?",
+            "UPDATE member SET (invitation, original) = (SELECT id, sponsor FROM invitation "
+            "LEFT JOIN pilot ON pilot.invitation = id WHERE hash = ?) WHERE id = ?",
             SQL_DIGEST(invitation), SQL_INT(member.id));
     *out_member = member;
     return 0;
@@ -212,7 +214,7 @@ void coord_store_visit_agents(struct coord_store *store, coord_agent_visitor *vi
 {
     AUTO_RESET sqlite3_stmt *row =
         SQL_QUERY(store->sql, "SELECT id, user, role, name, facts FROM member WHERE " COORD_TAKES_TASKS
-                              " AND facts NOT NULL AND NOT revoked");
+                              " AND facts NOT NULL AND NOT revoked AND NOT " COORD_IS_PILOT);
     msg_Facts facts;
 
     for (struct coord_member member; coord_store_read_member(row, &member);)
@@ -239,11 +241,12 @@ msg_Service coord_store_get_service(struct coord_store *store, uint32_t agent)
 
 void coord_store_list_agents(struct coord_store *store, const struct coord_member *who, GString *out_list)
 {
-    AUTO_RESET sqlite3_stmt *row = SQL_QUERY(
-        store->sql,
-        "SELECT id, user, role, name, facts, service FROM member "
-        "WHERE " COORD_TAKES_TASKS " AND (user IS NULL OR user = ? OR ?) AND NOT revoked ORDER BY name",
-        SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
+    AUTO_RESET sqlite3_stmt *row =
+        SQL_QUERY(store->sql,
+                  "SELECT id, user, role, name, facts, service FROM member "
+                  "WHERE " COORD_TAKES_TASKS " AND (user IS NULL OR user = ? OR ?) AND NOT revoked "
+                  "AND NOT " COORD_IS_GONE_PILOT " ORDER BY name",
+                  SQL_INT(who->user), SQL_INT(who->role == msg_ROLE_ADMIN));
 
     for (struct coord_member member; coord_store_read_member(row, &member);) {
         msg_AgentOffer agent = {.id = member.id,

@@ -1,5 +1,6 @@
 #include "coordinator/store/store.h"
 
+#include "coordinator/store/pilots.h"
 #include "coordinator/store/quotas.h"
 #include "wire/net/tls.h"
 
@@ -81,6 +82,8 @@ static const char *const migrations[] = {
     "  samples INTEGER NOT NULL DEFAULT 0, hour_ahead_cores REAL, day_ahead_cores REAL)",
 
     "CREATE TABLE neighbour (user INTEGER PRIMARY KEY REFERENCES user, neighbour BLOB NOT NULL)",
+
+    COORD_PILOT_SCHEMA,
     NULL,
 };
 

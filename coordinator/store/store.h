@@ -36,6 +36,7 @@ struct coord_member {
     msg_Role role;
     char name[WIRE_NAME_BYTES];
     msg_Service service; /* of an agent that is registering */
+    bool is_pilot;       /* likewise */
 };
 
 /* A neighbouring pool that lends to this one counts as an agent. */

@@ -15,7 +15,7 @@ extern const struct disp_command disp_results, disp_logs, disp_retry, disp_hold,
 extern const struct disp_command disp_run, disp_wait, disp_jobs, disp_status, disp_cancel, disp_agents,
     disp_load, disp_login, disp_here, disp_pause, disp_resume, disp_limit;
 extern const struct disp_command disp_estimate, disp_sim, disp_map, disp_mpirun, disp_plan, disp_why,
-    disp_share;
+    disp_share, disp_overflow;
 
 /* Handles what getopt_long() returned for --help ('h') or for a wrong option, and ends the process. */
 _Noreturn void disp_command_other_option(const struct disp_command *command, int option, char **argv);

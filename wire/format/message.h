@@ -30,6 +30,8 @@
 #define WIRE_MAX_WEIGHT 100.0F
 #define WIRE_NO_QUOTA (UINT64_C(1) << 62)
 #define WIRE_MAX_CORES 1000
+#define WIRE_MAX_PILOTS 1000
+#define WIRE_PILOT_NAME "pilot-%08x" /* from its number */
 #define WIRE_MAX_RANKS 4096
 #define WIRE_MAX_SEATS 256
 #define WIRE_TRAFFIC_MAX_BYTES (256 * KIB)
