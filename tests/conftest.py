@@ -32,7 +32,7 @@ def programs(top):
     build = os.environ.get("FALLOW_BUILD", ROOT / "build" / "check")
     manifest = Path(build) / "install_manifest.txt"
     subprocess.run(["cmake", "--install", build, "--prefix", top / "prefix"], check=True, capture_output=True)
-    manifest.unlink()
+    manifest.unlink(missing_ok=True)
     return top / "prefix" / "bin"
 
 

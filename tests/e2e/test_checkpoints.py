@@ -144,6 +144,7 @@ def test_a_stopped_agent_first_asks_for_a_save(pool, remote):
     assert remote.out("wait", job) == "start 1\nstart 2\n"
 
 
+@pytest.mark.alone
 def test_eviction_thaws_a_frozen_guest_that_saves_on_a_signal(pool):
     owner = add_desktop(pool)
     ann = pool.add_user("ann")
@@ -160,6 +161,7 @@ def test_eviction_thaws_a_frozen_guest_that_saves_on_a_signal(pool):
     assert ann.out("wait", job) == "start 1\nstart 2\n"
 
 
+@pytest.mark.alone
 def test_eviction_sends_the_last_save_of_a_guest_that_stays_frozen(pool):
     owner = add_desktop(pool)
     ann = pool.add_user("ann")
@@ -225,6 +227,7 @@ def test_a_task_that_passes_its_time_limit_is_stopped_and_told(user):
     assert user.out("run", "--time-limit", "1h", "sleep 0.3; echo {}", ":::", "fits") == "fits\n"
 
 
+@pytest.mark.alone
 def test_time_frozen_does_not_count_toward_the_limit(pool):
     owner = add_desktop(pool)
     ann = pool.add_user("ann")

@@ -5,6 +5,8 @@ import json
 import pytest
 from conftest import require_root
 
+pytestmark = pytest.mark.alone
+
 
 def findings(user, status=None):
     return {each["check"]: each for each in json.loads(user.out("doctor", "--json", status=status))}

@@ -160,6 +160,7 @@ def test_the_default_method_beats_the_others_on_real_traces(embedded):
     assert all(blend["free_share"] < other["free_share"] for other in others)
 
 
+@pytest.mark.alone
 def test_an_agent_keeps_its_history_and_speed_across_a_restart(pool):
     require_root()
     agent = pool.add_agent("--dedicated", "--cores", "1")
@@ -182,6 +183,7 @@ def test_an_agent_keeps_its_history_and_speed_across_a_restart(pool):
     assert "never off" in admin.out("forecast")
 
 
+@pytest.mark.alone
 def test_an_agent_sets_a_damaged_history_aside_and_goes_on(pool):
     require_root()
     agent = pool.add_agent("--dedicated", "--cores", "1")

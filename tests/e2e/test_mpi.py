@@ -217,6 +217,7 @@ def test_what_cannot_work_is_named_before_anything_starts(pool):
     assert ann.json("jobs") == []
 
 
+@pytest.mark.alone
 def test_an_owner_comes_first(ann):
     job = ann.out("mpirun", "-n", "4", "--detach", "sleep", "7705").strip()
     wait_for(lambda: count_running("sleep 7705") == 4)

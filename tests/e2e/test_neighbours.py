@@ -113,13 +113,13 @@ def test_a_checkpoint_comes_home_and_lending_outlasts_a_restart(pools):
     home, other = pools("home"), pools("other", 1)
     other.lend(home, 1)
     ann = home.add_user("ann")
-    (ann.work / "count").write_text(COUNTER)
+    (ann.work / "count").write_text(COUNTER.replace("7591", "7805"))
     job = ann.detach("--neighbours", "--checkpoint", "state", "--checkpoint-every", "0.2", "bash", "count", ":::", "x")
     wait_for(lambda: query(home, "SELECT hash FROM checkpoint"))
-    pid = subprocess.check_output(["pgrep", "-fx", "sleep 7591"])
+    pid = subprocess.check_output(["pgrep", "-fx", "sleep 7805"])
     home.kill_and_restart(home.coordinator)
     wait_for(lambda: ann.json("status", job)["running"])
-    assert subprocess.check_output(["pgrep", "-fx", "sleep 7591"]) == pid
+    assert subprocess.check_output(["pgrep", "-fx", "sleep 7805"]) == pid
 
     other.kill_and_restart(other.coordinator)
     result = ann.call("wait", job)

@@ -1,7 +1,10 @@
 """What an agent tells the pool about its room, its link and its coming week."""
 
+import pytest
 from conftest import require_root
 from harness import wait_for
+
+pytestmark = pytest.mark.alone
 
 
 def told(user, key):

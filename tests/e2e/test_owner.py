@@ -11,6 +11,7 @@ import pytest
 from conftest import require_root
 from harness import children_of, wait_for
 
+pytestmark = pytest.mark.alone
 CPU = max(os.sched_getaffinity(0))
 
 

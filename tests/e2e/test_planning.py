@@ -6,6 +6,7 @@ from harness import User, wait_for
 from test_platform import WITHOUT_SSE4_2
 from test_terms import PRIVATE
 
+pytestmark = pytest.mark.alone
 # Shows what the attempt was given, and ends as the desktop's own folder says, once it says so.
 OBEDIENT = "echo {seed}; until test -s /mnt/verdict; do sleep 0.05; done; exit $(< /mnt/verdict) # {}"
 

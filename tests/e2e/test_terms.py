@@ -8,6 +8,7 @@ from conftest import NOBODY, require_root
 from harness import User, is_running, wait_for
 from test_owner import is_advancing, start_guest
 
+pytestmark = pytest.mark.alone
 # An owner's command goes to every agent on the machine, so each test's agents get a /run of their own.
 PRIVATE = ["unshare", "--mount", "sh", "-c"]
 
