@@ -1,3 +1,5 @@
+add_subdirectory(jsdl)
+
 add_library(disp_deliver STATIC
   screen.c show.c
   deliver/bookmark.c deliver/deliver.c deliver/joining.c deliver/landing.c deliver/ledger.c deliver/logbook.c
@@ -24,7 +26,7 @@ add_executable(fallow
   plugin/rounds.c
   doctor/machine.c doctor/pool.c pool/desk.c pool/visit.c
   simulate/job.c simulate/pool.c simulate/program.c simulate/report.c simulate/schedule.c
-  submit/command.c submit/elf.c submit/feed.c submit/halt.c submit/libraries.c submit/listing.c submit/names.c
+  submit/command.c submit/elf.c submit/feed.c submit/halt.c submit/jsdl.c submit/libraries.c submit/listing.c submit/names.c
   submit/needs.c submit/outside.c submit/packer.c submit/params.c submit/programs.c submit/quote.c submit/range.c
   submit/resume.c submit/sharing.c submit/ship.c submit/software.c submit/sources.c submit/stock.c submit/survey.c)
 target_link_libraries(fallow PRIVATE base_table disp_client map sched_core sim wire PkgConfig::ELF)

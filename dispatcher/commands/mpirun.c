@@ -1,4 +1,6 @@
 /* `fallow mpirun`: one command as a job of one task, which the pool runs as a gang of ranks. */
+#include "dispatcher/commands/mpirun.h"
+
 #include <getopt.h>
 
 #include "base/log.h"
@@ -71,13 +73,20 @@ static struct bytes recall_traffic(const struct disp_request *request)
     g_autofree char *here = g_get_current_dir(), *folder = g_canonicalize_filename(here, NULL);
 
     for (char **word = request->arguments; *word; word++) {
-        g_autofree char *escaped = wire_template_escape(*word);
+        g_autofree char *escaped = request->jsdl ? g_strdup(*word) : wire_template_escape(*word);
         wire_list_add(words, bytes_of_text(escaped));
     }
 
     g_autofree char *path = disp_traffic_path(
         &(msg_JobSpec){.words = bytes_of(words), .folder = bytes_of_text(folder), .mpi = request->mpi});
     return g_file_test(path, G_FILE_TEST_EXISTS) ? read_traffic(path, request->mpi.ranks) : (struct bytes){0};
+}
+
+void disp_mpirun_prepare(struct disp_request *request, bool is_in_order, const char *traffic)
+{
+    check_open_mpi();
+    if (!is_in_order)
+        request->mpi.traffic = traffic ? read_traffic(traffic, request->mpi.ranks) : recall_traffic(request);
 }
 
 static int run_mpirun(const struct disp_command *command, int argc, char **argv)
@@ -134,9 +143,7 @@ static int run_mpirun(const struct disp_command *command, int argc, char **argv)
                      "`fallow mpirun` runs one program, once, so it takes no \"%s\".\n"
                      "Start a script that chooses by $OMPI_COMM_WORLD_RANK.",
                      *word);
-    check_open_mpi();
-    if (!is_in_order)
-        request.mpi.traffic = traffic ? read_traffic(traffic, request.mpi.ranks) : recall_traffic(&request);
+    disp_mpirun_prepare(&request, is_in_order, traffic);
     return disp_session_run(&request);
 }
 

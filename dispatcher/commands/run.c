@@ -1,9 +1,11 @@
 /* `fallow run` and `fallow wait`. session.c does their work. */
 #include <getopt.h>
 
+#include "dispatcher/commands/mpirun.h"
 #include "dispatcher/commands/run_options.h"
 #include "dispatcher/dry_run.h"
 #include "dispatcher/plugin/plugin.h"
+#include "dispatcher/pool/client.h"
 #include "dispatcher/session.h"
 
 static int run_run(const struct disp_command *command, int argc, char **argv)
@@ -11,6 +13,10 @@ static int run_run(const struct disp_command *command, int argc, char **argv)
     static struct disp_request request;
 
     disp_run_options_parse(command, argc, argv, &request);
+    if (request.jsdl)
+        disp_jsdl_read(&request, disp_client_new()->embedded);
+    if (request.mpi.ranks)
+        disp_mpirun_prepare(&request, false, NULL);
     if (request.plugin)
         return disp_plugin_run(&request);
     return request.dry_run ? disp_dry_run(&request) : disp_session_run(&request);
@@ -33,6 +39,7 @@ const struct disp_command disp_run = {
     "run a command once for each value",
     "Usage: fallow run [OPTION...] COMMAND [ARG...] [::: VALUE... | :::+ VALUE... | :::: FILE]...\n"
     "       fallow run [OPTION...] --plugin NAME|FILE.so [KEY=VALUE...]    see `fallow plugin --help`\n"
+    "       fallow run [OPTION...] --jsdl FILE\n"
     "Run COMMAND once for each value, or for each combination of values from several sources.\n"
     "With no source, the values are the lines of stdin. :::+ pairs its values with those before.\n"
     "A source of one word such as 1..1000, 001..100 or 0..1..0.05 is a range.\n"
@@ -55,6 +62,7 @@ const struct disp_command disp_run = {
     "  --no-ranges         take a word such as 1..9 as text\n"
     "  --resume            skip tasks that came home from the same command, if their files are unchanged\n"
     "  --once              run the command once, as it is written, and exit with its status\n"
+    "  --jsdl FILE         run the job that a JSDL document describes: POSIX, SPMD or a sweep\n"
     "  --in PATH           also send this file, folder or glob; it may hold {}. One from outside the\n"
     "                      working folder stands at its own path, read-only\n"
     "  --out GLOB          bring back only the files and folders that match; it may hold {}\n"

@@ -35,6 +35,7 @@ static const struct option options[] = {
     {"plain", no_argument, NULL, OPTION_HARMLESS},
     {"group", no_argument, NULL, OPTION_HARMLESS},
     {"plugin", required_argument, NULL, OPTION_PLUGIN},
+    {"jsdl", required_argument, NULL, OPTION_JSDL},
     {"in", required_argument, NULL, OPTION_IN},
     {"out", required_argument, NULL, OPTION_OUT},
     {"hide-rest", no_argument, NULL, OPTION_HIDE_REST},
@@ -149,6 +150,11 @@ static bool take_task_option(struct disp_request *request, int option)
         return true;
     case OPTION_PLUGIN:
         request->plugin = optarg;
+        return true;
+    case OPTION_JSDL:
+        if (request->jsdl)
+            base_die(BASE_EXIT_USAGE, "a job takes one --jsdl document.\nRun each by itself.");
+        request->jsdl = optarg;
         return true;
     case OPTION_LINK:
         request->link = true;

@@ -11,6 +11,8 @@
 /* A template as the user wrote it, in the form that the pool takes. It lives as long as the process. */
 static char *resolve(const struct disp_feed *feed, const char *text)
 {
+    if (feed->request.jsdl)
+        return g_strdup(text);
     if (feed->request.once)
         return wire_template_escape(text);
     disp_parallel_refuse_replacements(text);

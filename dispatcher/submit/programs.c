@@ -5,6 +5,7 @@
 #include <fcntl.h>
 
 #include "base/auto.h"
+#include "dispatcher/jsdl/answer.h"
 #include "dispatcher/submit/submit.h"
 
 #define OPERATORS "\n;|&()`"
@@ -13,9 +14,10 @@
 /* After these and their options, a program follows. */
 static bool is_prefix(const char *word)
 {
-    static const char *const prefixes[] = {
-        "!",   "{",    "if",    "then",    "elif",   "else",    "while",  "until", "do",   "time",    "exec",
-        "env", "nice", "nohup", "timeout", "stdbuf", "taskset", "ionice", "sh",    "bash", "numactl", NULL};
+    static const char *const prefixes[] = {"!",     "{",     "if",      "then",      "elif",    "else",
+                                           "while", "until", "do",      "time",      "exec",    "env",
+                                           "nice",  "nohup", "timeout", "stdbuf",    "taskset", "ionice",
+                                           "sh",    "bash",  "numactl", JSDL_LAUNCH, NULL};
     const char *slash = word[0] == '/' ? strrchr(word, '/') : NULL;
 
     return g_strv_contains(prefixes, slash ? slash + 1 : word);

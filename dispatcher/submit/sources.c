@@ -293,11 +293,36 @@ static void add_marked_sources(struct disp_sources *sources, char **words, const
     }
 }
 
+static void add_ready_axes(struct disp_sources *sources, GVariant *axes)
+{
+    GVariantIter each;
+    GVariant *data;
+
+    g_variant_iter_init(&each, axes);
+    for (uint32_t n_columns, count; g_variant_iter_loop(&each, "(uu@ay)", &n_columns, &count, &data);) {
+        struct bytes rest = bytes_at(g_variant_get_data(data), g_variant_get_size(data)), column;
+        struct disp_axis axis = new_axis(n_columns);
+
+        while (count--) {
+            size_t start = axis.data->len;
+            for (uint32_t i = 0; i < n_columns && wire_payload_next(&rest, &column); i++)
+                bytes_append(axis.data, bytes_at(column.data, column.size + 1));
+            check_length(&axis, axis.data->len - start, "a Sweep");
+            end_value(&axis);
+        }
+        add_source(sources, axis, false);
+    }
+}
+
 void disp_sources_init(struct disp_sources *sources, const struct disp_request *request, size_t n_words)
 {
     char **words = request->arguments + n_words;
 
     *sources = (struct disp_sources){.separator = request->separator};
+    if (request->axes) {
+        add_ready_axes(sources, request->axes);
+        return;
+    }
     if (request->once) {
         add_source(sources, new_axis(0), false);
         end_value(&sources->axes[0]);

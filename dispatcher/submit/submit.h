@@ -10,6 +10,8 @@ struct disp_request {
     char **typed;        /* from `run` on */
     char **arguments;    /* the command and its sources; or a plugin's keys */
     const char *plugin;  /* or NULL */
+    const char *jsdl;    /* or NULL */
+    GVariant *axes;      /* of that document, as in jsdl/answer.h: they stand in for all sources */
     bool lacks_software; /* the command needs only what is shipped */
     GPtrArray *inputs, *variables;
     GString *outputs; /* a list of the globs of --out, or NULL */
@@ -59,6 +61,11 @@ char *disp_params_resolve(const struct base_table *table, const char *text);
 
 /* The value, from 1, that an argument of --cost names. */
 uint32_t disp_params_cost_column(const struct base_table *table, const char *text);
+
+/* ---- jsdl.c */
+
+/* Completes a request from its document. What its options have set stays. */
+void disp_jsdl_read(struct disp_request *request, bool in_place);
 
 /* ---- halt.c */
 
