@@ -82,8 +82,8 @@ static void read_command(struct jsdl_job *job, xmlNode *program, const char *spa
             jsdl_problem(job, attribute, "is \"%s\". Give a variable's name, with no = in it.", name);
         g_ptr_array_add(job->command, g_strconcat(name, "=", jsdl_text(job, variable), NULL));
     }
-    g_ptr_array_add(job->command, (char *)jsdl_path(job, jsdl_required(job, program, space, "Executable"),
-                                                    read_executable));
+    job->executable = jsdl_path(job, jsdl_required(job, program, space, "Executable"), read_executable);
+    g_ptr_array_add(job->command, (char *)job->executable);
     JSDL_EACH (argument, job, program, space, "Argument")
         g_ptr_array_add(job->command, jsdl_text(job, argument));
 

@@ -47,7 +47,7 @@ struct jsdl_job {
     bool is_apart;               /* each task needs a folder of its own */
     GPtrArray *steps;            /* NULL-terminated arrays of texts: the calls of task.bash */
     GPtrArray *command, *inputs; /* of texts */
-    const char *architecture;
+    const char *executable, *architecture;
     uint32_t ranks;
     msg_Shape shape;
 };

@@ -132,10 +132,15 @@ static GVariant *axes_of(const struct jsdl_job *job)
 GVariant *jsdl_answer(const struct jsdl_job *job, char *const *shared)
 {
     bool needs_script = job->is_apart || job->steps->len;
-    GString *line = g_string_new(needs_script ? "eval \"$" SCRIPT_VARIABLE "\"; " : "");
+    GString *line = g_string_new(NULL);
     enum quoting quoting = has_subscript(job) ? PARTED : QUOTED;
     GVariantBuilder inputs;
 
+    /* Listings show only the start of a line, so it starts with the program's name. */
+    if (needs_script) {
+        append_call(line, job, (const char *[]){"true", job->executable, NULL}, quoting);
+        g_string_append(line, "; eval \"$" SCRIPT_VARIABLE "\"; ");
+    }
     if (job->is_apart)
         append_apart(line, job, shared);
     for (guint i = 0; i < job->steps->len; i++) {

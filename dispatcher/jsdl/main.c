@@ -10,7 +10,6 @@
 
 int main(int argc, char **argv)
 {
-    g_set_prgname("fallow");
     if (argc < 3)
         base_die(BASE_EXIT_USAGE, "fallow-jsdl is a part of fallow.\nWrite `fallow run --jsdl FILE`.");
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});

@@ -17,15 +17,16 @@ static GVariant *ask(const struct disp_request *request, bool in_place)
     GError *error = NULL;
     GPid pid;
 
-    g_strv_builder_add_many(builder, program, request->jsdl, in_place ? JSDL_HERE : JSDL_POOL, NULL);
+    g_strv_builder_add_many(builder, program, "fallow", request->jsdl, in_place ? JSDL_HERE : JSDL_POOL,
+                            NULL);
     for (guint i = 0; i < request->inputs->len; i++)
         g_strv_builder_add(builder, request->inputs->pdata[i]);
     if (*saves)
         g_strv_builder_add(builder, saves);
     g_auto(GStrv) argv = g_strv_builder_end(builder);
     if (!g_spawn_async_with_pipes(NULL, argv, NULL,
-                                  G_SPAWN_DO_NOT_REAP_CHILD | G_SPAWN_CHILD_INHERITS_STDIN |
-                                      G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
+                                  G_SPAWN_FILE_AND_ARGV_ZERO | G_SPAWN_DO_NOT_REAP_CHILD |
+                                      G_SPAWN_CHILD_INHERITS_STDIN | G_SPAWN_LEAVE_DESCRIPTORS_OPEN,
                                   NULL, NULL, &pid, NULL, &fd, NULL, &error))
         base_die(BASE_EXIT_USAGE, "%s.\nInstall all of fallow's programs in one folder.", error->message);
 

@@ -118,7 +118,9 @@ def test_a_folder_of_in_is_linked_around_the_tasks_own_files(embedded):
     assert b"is no file" in blocked.stderr and list(embedded.work.glob(".fallow-task.*/work/a"))
 
 
-def test_a_sweeps_tasks_do_not_collide(user):
+@pytest.mark.parametrize("where", ["shared", "personal", "embedded"])
+def test_a_sweeps_tasks_do_not_collide(request, where):
+    user = request.getfixturevalue(where)
     write(user, a="A\n", b="B\n", deck="n=@N@ &\n")
     tokens = tag("t:FileSweep", tag("t:TemplateFile", tag("FileName", "deck")), '<t:FileToken value="@N@"/>')
     sweeps = tag("s:Sweep", assign(values("file:a", "b"), "//*[local-name()='URI']"),
