@@ -246,6 +246,8 @@ jsdl_launch() {
     _work=$_scratch/work
     if ((_keeper)); then
         trap _leave EXIT
+        # With a trap, bash lets the program end before its files are collected.
+        trap 'exit 143' TERM
         mkdir -p -- "$_work" "$_home" && _prepare "$@" && : > "$_scratch/ready" || exit
     fi
     until [[ -e $_scratch/ready ]]; do sleep 0.05; done
