@@ -85,8 +85,10 @@ static void check_machine(struct agent_options *options, uint64_t stored_mark)
 void agent_state_check_role(const msg_Ticket *token)
 {
     if (token->role != msg_ROLE_AGENT)
-        base_die(BASE_EXIT_USAGE, "that token is for a person, who uses it with `fallow login`.\n"
-                                  "An agent's comes from `fallow-coordinator invite agent`.");
+        base_die(BASE_EXIT_USAGE,
+                 "that token is for %s, and goes to `%s`.\n"
+                 "An agent's comes from `fallow-coordinator invite agent`.",
+                 token->role == msg_ROLE_POOL ? "another pool" : "a person", wire_ticket_taker(token));
 }
 
 static bool are_of_one_pool(const msg_Ticket *a, const msg_Ticket *b)

@@ -5,9 +5,6 @@
 #include "coordinator/neighbours/neighbour.h"
 #include "wire/files/hash.h"
 
-/* Of one neighbour's inputs; the same as a user's quota at first. */
-#define FILES_MAX_BYTES (50 * GIB)
-
 /* Counted by reference: the loan's table and a fetch each hold one. */
 struct coord_lent_file {
     struct wire_work removal;
@@ -16,7 +13,8 @@ struct coord_lent_file {
     msg_Blob blob;
     char *path;
     unsigned n_needs;
-    bool is_asked, is_here, is_kept;
+    bool is_counted; /* in the neighbour's bytes: it is here, or on its way */
+    bool is_here, is_kept;
     int error;
 };
 
@@ -39,11 +37,17 @@ static void clear(void *memory)
     wire_lane_submit(file->disk, &file->removal);
 }
 
+static void set_counted(struct coord_lent_file *file, bool is_counted)
+{
+    file->loan->neighbour->files_bytes += (uint64_t)(is_counted - file->is_counted) * file->blob.size;
+    file->is_counted = is_counted;
+}
+
 static void leave_table(void *memory)
 {
     struct coord_lent_file *file = memory;
 
-    file->loan->neighbour->files_bytes -= file->is_asked ? file->blob.size : 0;
+    set_counted(file, false);
     file->loan = NULL;
     g_rc_box_release_full(file, clear);
 }
@@ -101,6 +105,7 @@ GPtrArray *coord_need_of_output(struct coord_loan *loan, const msg_Blob *blob, c
     struct coord_lent_file *file = hold(loan, need, blob);
 
     file->is_here |= rename(path, file->path) == 0;
+    set_counted(file, file->is_here || file->is_counted);
     return need;
 }
 
@@ -114,8 +119,9 @@ static void on_fetched(void *context, int error, struct bytes unused)
         struct coord_neighbour *neighbour = file->loan->neighbour;
         file->is_here |= error == 0;
         file->error = error == -ECANCELED ? 0 : error;
-        file->is_asked = error == 0;
-        neighbour->files_bytes -= error < 0 ? file->blob.size : 0;
+        set_counted(file, file->is_here);
+        if (error == -EBADMSG || error == -ENODATA)
+            coord_neighbour_send(neighbour, WIRE_MESSAGE(damage, file->loan->number, true, file->blob));
         wire_timer_start(neighbour->pool->loop, &neighbour->pool->plan, 0);
     }
     g_rc_box_release_full(file, clear);
@@ -131,16 +137,20 @@ static void drop_unneeded(void *number, void *loan, void *unused)
     g_hash_table_foreach_remove(((struct coord_loan *)loan)->files, is_unneeded, NULL);
 }
 
+bool coord_lent_files_have_room(struct coord_neighbour *neighbour, uint64_t size_bytes)
+{
+    if (neighbour->files_bytes + size_bytes > COORD_LENT_MAX_BYTES)
+        g_hash_table_foreach(neighbour->loans, drop_unneeded, NULL);
+    return neighbour->files_bytes + size_bytes <= COORD_LENT_MAX_BYTES;
+}
+
 static int ask(struct coord_lent_file *file)
 {
     struct coord_neighbour *neighbour = file->loan->neighbour;
 
-    if (neighbour->files_bytes + file->blob.size > FILES_MAX_BYTES)
-        g_hash_table_foreach(neighbour->loans, drop_unneeded, NULL);
-    if (neighbour->files_bytes + file->blob.size > FILES_MAX_BYTES)
+    if (!coord_lent_files_have_room(neighbour, file->blob.size))
         return -ENOSPC;
-    neighbour->files_bytes += file->blob.size;
-    file->is_asked = true;
+    set_counted(file, true);
     wire_fetch(neighbour->fetcher,
                &(struct wire_fetch_order){file->loan->number, file->blob, file->path, .done = on_fetched,
                                           .context = g_rc_box_acquire(file)});
@@ -154,7 +164,7 @@ int coord_need_check(const GPtrArray *need)
     for (guint i = 0; i < need->len; i++) {
         struct coord_lent_file *file = need->pdata[i];
         /* An error is told once, and the next task tries again. */
-        int error = file->is_here ? 0 : file->error ? file->error : file->is_asked ? 0 : ask(file);
+        int error = file->is_here ? 0 : file->error ? file->error : file->is_counted ? 0 : ask(file);
         file->error = 0;
         if (error < 0)
             return error;

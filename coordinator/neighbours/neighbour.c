@@ -208,9 +208,7 @@ static void adopt(void *pool, uint32_t user, const msg_Neighbour *is)
 {
     struct coord_neighbour *neighbour = find_place(pool, is->name);
 
-    /* A share that shrinks holds at once. */
-    if (is->cores < neighbour->is.used_cores || !is->cores ||
-        memcmp(is->ticket.secret, neighbour->is.ticket.secret, WIRE_SECRET_BYTES) != 0) {
+    if (!is->cores || memcmp(is->ticket.secret, neighbour->is.ticket.secret, WIRE_SECRET_BYTES) != 0) {
         hang_up(neighbour);
         drop_loans(neighbour);
     }
@@ -220,6 +218,7 @@ static void adopt(void *pool, uint32_t user, const msg_Neighbour *is)
     neighbour->is.ticket = is->ticket;
     neighbour->user = user;
     g_clear_pointer(&neighbour->trouble, g_free);
+    coord_visitors_fit_share(neighbour);
     coord_offer_refresh(neighbour);
     wire_timer_start(neighbour->pool->loop, &neighbour->redial, 0);
     wire_timer_start(neighbour->pool->loop, &neighbour->pool->plan, 0);

@@ -6,6 +6,9 @@
 #include "coordinator/peers/peer.h"
 #include "coordinator/queue/queue.h"
 
+/* The same as a user's quota at first. */
+#define COORD_LENT_MAX_BYTES (50 * GIB)
+
 struct coord_neighbour {
     struct coord_pool *pool;
     msg_Neighbour is; /* with `used_cores`, of the visitors in the planner */
@@ -28,7 +31,7 @@ struct coord_neighbour {
     GHashTable *loans;               /* by its number for the job */
     GQueue waiting, admitted, ended; /* of visitors */
     size_t visitors_bytes;
-    uint64_t files_bytes;
+    uint64_t files_bytes; /* of its loans, up to about COORD_LENT_MAX_BYTES */
 };
 
 /* One of a neighbour's jobs. */
@@ -40,6 +43,7 @@ struct coord_loan {
     GHashTable *files;     /* by hash */
     GPtrArray *need;       /* the files of all its tasks, once one has come */
     bool has_files;        /* those are all here */
+    bool has_lacked_room;  /* and the admin has been told */
     bool is_confirmed;     /* on this connection */
 };
 
@@ -89,10 +93,12 @@ uint32_t coord_visitors_review(struct coord_neighbour *neighbour, uint32_t idle_
 uint32_t coord_visitors_admit(struct coord_neighbour *neighbour, uint32_t *spare_cores);
 void coord_visitors_report(struct coord_neighbour *neighbour);
 
-/* What happens here to a task of a loan. The first frees it. The second does if it returns true: the task has
- * come back from an agent, and is to go home. */
+/* Evicts the youngest, until the rest fit the share. */
+void coord_visitors_fit_share(struct coord_neighbour *neighbour);
+
+/* What happens here to a task of a loan. The first two free it. */
 void coord_visitor_finish(struct coord_task *task, const struct coord_member *agent, msg_Result result);
-bool coord_visitor_leaves(struct coord_task *task);
+void coord_visitor_send_home(struct coord_task *task);
 void coord_visitor_save(const struct coord_task *task);
 void coord_visitor_take_receipt(struct coord_neighbour *neighbour, const msg_Checkpoint *receipt);
 void coord_visitor_ask_tail(struct coord_neighbour *neighbour, const msg_Tail *question);
@@ -110,6 +116,8 @@ int coord_need_check(const GPtrArray *need);
 /* Takes over a file that an agent has sent, and holds it in a new need. */
 GPtrArray *coord_need_of_output(struct coord_loan *loan, const msg_Blob *blob, const char *path);
 
+/* Whether so much more fits, once what nothing needs has gone. */
+bool coord_lent_files_have_room(struct coord_neighbour *neighbour, uint64_t size_bytes);
 void coord_lent_files_init(struct coord_loan *loan);
 
 /* Ends the read with that file of the loan, which may be NULL. */

@@ -2,6 +2,7 @@
  * once it has ended stays until its own pool has committed the result. */
 #include "base/clock.h"
 #include "base/queue.h"
+#include "coordinator/events.h"
 #include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 
@@ -19,7 +20,7 @@ struct visitor {
     GPtrArray *need;            /* its inputs; once it has ended, its output */
     GPtrArray *saved, *offered; /* its latest checkpoint, and the one that is on its way home; or NULL */
     msg_Checkpoint checkpoint;  /* the latest */
-    bool is_unoffered, is_leaving, is_given_up;
+    bool is_unoffered, is_given_up;
     int64_t start_mono_ns, ready_mono_ns; /* since when it has been held; or has not, and 0 while it is */
     GString *result;                      /* encoded */
     msg_Task task;                        /* points into `encoded` */
@@ -124,14 +125,27 @@ void coord_visitor_finish(struct coord_task *task, const struct coord_member *wh
     end(visitor_at(loan, task->task.attempt.task), result);
 }
 
-bool coord_visitor_leaves(struct coord_task *task)
+void coord_visitor_send_home(struct coord_task *task)
 {
-    struct visitor *visitor = visitor_at(task->job->loan, task->task.attempt.task);
-    bool leaves = visitor && visitor->is_leaving;
+    hand_back(visitor_at(task->job->loan, task->task.attempt.task), false);
+}
 
-    if (leaves)
-        hand_back(visitor, false);
-    return leaves;
+/* An input cannot come. */
+static void miss(struct visitor *visitor, int error)
+{
+    const struct coord_neighbour *neighbour = visitor->loan->neighbour;
+    g_autofree char *cause = g_strdup_printf("an input file did not arrive: %s", wire_fetch_explain(error));
+
+    if (error != -ENOSPC) {
+        end(visitor, (msg_Result){.outcome = msg_OUTCOME_HOST_FAULT, .detail = bytes_of_text(cause)});
+        return;
+    }
+    if (!visitor->loan->has_lacked_room)
+        coord_event_warn(neighbour->pool,
+                         "there is no room for the files of %s's job %lu, so its tasks go back.",
+                         neighbour->is.name, visitor->loan->number);
+    visitor->loan->has_lacked_room = true;
+    hand_back(visitor, true);
 }
 
 void coord_visitors_report(struct coord_neighbour *neighbour)
@@ -293,10 +307,14 @@ uint32_t coord_visitors_admit(struct coord_neighbour *neighbour, uint32_t *spare
         struct visitor *visitor = node->data;
         next = node->next;
 
-        int ready =
-            visitor->loan->job && visitor->cores <= neighbour->is.cores ? check_files(visitor) : -ENOSPC;
-        if (ready < 0 || is_full) {
-            hand_back(visitor, ready < 0);
+        bool fits = visitor->loan->job && visitor->cores <= neighbour->is.cores;
+        int ready = !fits || is_full                           ? 0
+                    : coord_lent_files_have_room(neighbour, 0) ? check_files(visitor)
+                                                               : -ENOSPC;
+        if (!fits || is_full) {
+            hand_back(visitor, !fits);
+        } else if (ready < 0) {
+            miss(visitor, ready);
         } else if (ready && visitor->cores <= *spare_cores &&
                    neighbour->is.used_cores + visitor->cores <= neighbour->is.cores &&
                    coord_slots_used(&neighbour->pool->task_slots) < COORD_MAX_TASKS) {
@@ -307,6 +325,20 @@ uint32_t coord_visitors_admit(struct coord_neighbour *neighbour, uint32_t *spare
         }
     }
     return neighbour->is.used_cores - before_cores;
+}
+
+static void give_up(struct visitor *visitor, bool has_idle_cores)
+{
+    struct coord_task *task = task_of(visitor);
+
+    if (!has_idle_cores || !task->record || task->takes_any) {
+        hand_back(visitor, has_idle_cores);
+        return;
+    }
+    /* It has waited for another machine than the one on which it failed. */
+    task->takes_any = true;
+    coord_plan_task(task, SC_TASK_SET);
+    visitor->ready_mono_ns = 0;
 }
 
 uint32_t coord_visitors_review(struct coord_neighbour *neighbour, uint32_t idle_cores, uint32_t *spare_cores)
@@ -326,7 +358,7 @@ uint32_t coord_visitors_review(struct coord_neighbour *neighbour, uint32_t idle_
             cores += hold && hold->agent->peer && hold->agent->outlook.free_cores ? visitor->cores : 0;
         } else if (visitor->ready_mono_ns &&
                    now_mono_ns - visitor->ready_mono_ns >= PATIENCE_MS * NS_PER_MS) {
-            hand_back(visitor, idle_cores >= visitor->cores);
+            give_up(visitor, idle_cores >= visitor->cores);
         } else {
             visitor->ready_mono_ns = visitor->ready_mono_ns ? visitor->ready_mono_ns : now_mono_ns;
             cores += MIN(visitor->cores, *spare_cores);
@@ -339,21 +371,37 @@ uint32_t coord_visitors_review(struct coord_neighbour *neighbour, uint32_t idle_
 
 /* ---- The neighbour's word */
 
+static void call_back(struct visitor *visitor, bool evicts)
+{
+    const struct coord_task *task = task_of(visitor);
+    const struct coord_hold *hold = hold_of(task);
+
+    if (visitor->result || (task && task->state == COORD_TASK_ENDING))
+        return;
+    /* An agent that is away would not hear of it. */
+    if (hold && (hold->agent->peer || !evicts))
+        (evicts ? coord_agent_evict : coord_agent_recall)(hold->agent,
+                                                          (msg_Attempt[]){coord_task_attempt(task, hold)});
+    else
+        hand_back(visitor, false);
+}
+
 static void recall(struct coord_neighbour *neighbour, struct bytes attempts, bool evicts)
 {
-    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
-        struct visitor *visitor = find(neighbour, &attempt);
-        const struct coord_task *task = visitor ? task_of(visitor) : NULL;
-        const struct coord_hold *hold = hold_of(task);
-        if (!visitor || visitor->result || (task && task->state == COORD_TASK_ENDING))
-            continue;
+    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);)
+        if (find(neighbour, &attempt))
+            call_back(find(neighbour, &attempt), evicts);
+}
 
-        visitor->is_leaving = true;
-        if (hold)
-            (evicts ? coord_agent_evict
-                    : coord_agent_recall)(hold->agent, (msg_Attempt[]){coord_task_attempt(task, hold)});
-        else
-            hand_back(visitor, false);
+void coord_visitors_fit_share(struct coord_neighbour *neighbour)
+{
+    uint32_t cores = 0;
+
+    for (GList *node = neighbour->admitted.head, *next; node; node = next) {
+        next = node->next;
+        cores += ((struct visitor *)node->data)->cores;
+        if (cores > neighbour->is.cores)
+            call_back(node->data, true);
     }
 }
 

@@ -74,7 +74,7 @@ static struct machine this_machine(const struct coord_pool *pool)
     };
 }
 
-static GArray *machines_of(const struct coord_pool *pool, uint32_t user)
+static GArray *machines_of(const struct coord_pool *pool, uint32_t user, bool with_pools)
 {
     GArray *machines = g_array_new(FALSE, FALSE, sizeof(struct machine));
     GHashTableIter each;
@@ -84,7 +84,9 @@ static GArray *machines_of(const struct coord_pool *pool, uint32_t user)
     g_hash_table_iter_init(&each, pool->machines);
     for (void *value; g_hash_table_iter_next(&each, NULL, &value);) {
         const struct machine *machine = value;
-        if (!machine->is_pool && (!machine->user || machine->user == user))
+        /* A neighbour's facts are the sum of its machines', and say nothing while it has none. */
+        if (machine->is_pool ? with_pools && machine->most.memory_bytes
+                             : !machine->user || machine->user == user)
             g_array_append_vals(machines, machine, 1);
     }
     return machines;
@@ -110,7 +112,7 @@ bool coord_match_has_site(const struct coord_pool *pool, uint32_t agent_id, cons
 
 void coord_match_list_folders(const struct coord_pool *pool, uint32_t user, GString *out_list)
 {
-    g_autoptr(GArray) machines = machines_of(pool, user);
+    g_autoptr(GArray) machines = machines_of(pool, user, false);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
 
     for (guint i = 0; i < machines->len; i++)
@@ -277,11 +279,6 @@ static char *count_ranks(const GArray *machines, const msg_JobSpec *spec, const 
             : "");
 }
 
-static gboolean is_pool(void *id, void *machine, void *unused)
-{
-    return ((const struct machine *)machine)->is_pool;
-}
-
 /* The next pilot may be of any kind, so those that are here can speak for a job, but not against it. */
 static bool are_all_pilots(const GArray *machines)
 {
@@ -293,14 +290,10 @@ static bool are_all_pilots(const GArray *machines)
 
 char *coord_match_refusal(const struct coord_pool *pool, uint32_t user, const msg_JobSpec *spec)
 {
-    g_autoptr(GArray) machines = machines_of(pool, user);
+    g_autoptr(GArray) machines = machines_of(pool, user, spec->may_travel && !spec->has_mpi);
     g_autoptr(GString) met = g_string_new(NULL); /* the needs that have narrowed the choice so far */
 
     if (are_all_pilots(machines) && !spec->has_mpi)
-        return NULL;
-    /* What machines a neighbour has is its own affair. */
-    if (spec->may_travel && !spec->has_mpi && !spec->site.folders.size &&
-        g_hash_table_find(pool->machines, is_pool, NULL))
         return NULL;
 
     char *refusal = spec->has_mpi ? sift_mpi(machines, met) : NULL;

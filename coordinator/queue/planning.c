@@ -137,7 +137,7 @@ void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind)
         .preferred_agent = preferred ? preferred->slot : SC_NONE,
         .is_single = task->has_failed,
         .is_learned = stated_s == 0,
-        .is_picky = task->record != NULL,
+        .is_picky = task->record && !task->takes_any,
     };
 
     is.shape.cores = MIN(is.shape.cores, WIRE_MAX_CORES);

@@ -105,6 +105,7 @@ struct coord_task {
     struct coord_hold holds[SC_MAX_ATTEMPTS];
     struct coord_record *record; /* of what has gone wrong, or NULL */
     bool has_failed;             /* in an attempt beside which another still ran */
+    bool takes_any;              /* machine, whatever its record says */
     float predicted_s;           /* its cost, or 0 */
     uint32_t price_round;
     struct coord_cargo cargo;

@@ -226,7 +226,7 @@ static void on_output(struct coord_peer *peer, void *context, int error)
     struct coord_task *task = coord_task_find(peer->pool, attempt);
     struct coord_agent *agent = coord_agent_find(peer->pool, peer->who.id);
 
-    if (!task || task->state != COORD_TASK_ENDING)
+    if (!task || task->state != COORD_TASK_ENDING || task->task.attempt.serial != attempt->serial)
         return;
     collection->result.detail = bytes_of(detail);
     if (error == 0) {
@@ -289,17 +289,19 @@ static void take_returned(struct coord_agent *agent, struct coord_task *task, co
 
     if (reason && coord_task_count_holds(task) == 1)
         coord_result_fail(task, reason);
-    else if (!coord_visitor_leaves(task))
+    else if (task->job->loan)
+        coord_visitor_send_home(task);
+    else
         coord_task_put_back(task, agent);
 }
 
-/* A halting job starts nothing, so there a failure is final. */
+/* A halting job starts nothing, so there a failure is final. So is a neighbour's task's second. */
 static bool runs_again(struct coord_agent *agent, struct coord_task *task, const msg_Result *result,
                        bool is_held)
 {
     return coord_task_count_holds(task) > is_held ||
            (task->state != COORD_TASK_ENDING && !coord_job_is_halting(task->job) &&
-            coord_blame_failure(task, agent, result));
+            !(task->job->loan && task->has_failed) && coord_blame_failure(task, agent, result));
 }
 
 static void take(struct coord_agent *agent, const msg_Result *result)

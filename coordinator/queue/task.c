@@ -1,4 +1,5 @@
 /* A task in the window: ready, held by one agent or several, or ending. */
+#include "coordinator/neighbours/neighbour.h"
 #include "coordinator/peers/agent.h"
 #include "coordinator/queue/blame.h"
 #include "coordinator/queue/queue.h"
@@ -232,6 +233,15 @@ void coord_task_lose(struct coord_task *task, struct coord_agent *agent)
 {
     if (coord_task_is_follower(task)) {
         coord_gang_lose(task, agent, NULL);
+        return;
+    }
+    /* It would otherwise take a core before this pool's own jobs. Its own pool counts the crashes. */
+    if (task->job->loan && agent->parting == COORD_ABRUPTLY) {
+        coord_result_fail(task, "a machine of the neighbouring pool crashed while it ran");
+        return;
+    }
+    if (task->job->loan) {
+        coord_visitor_send_home(task);
         return;
     }
 

@@ -29,10 +29,10 @@ static json_t *machine_json(const msg_AgentOffer *offer)
     const msg_Facts *facts = &offer->facts;
     g_autofree char *system = g_strdup_printf("%s, %s", facts->architecture, facts->libc);
     json_t *machine =
-        json_pack("{so ss sb sI so sI so}", "name", view_json_text(bytes_of_text(offer->name)), "state",
-                  view_agent_state(offer), "personal", offer->personal, "cores", (json_int_t)facts->cores,
-                  "index", view_json_share(facts->index), "memory_bytes", (json_int_t)facts->memory_bytes,
-                  "system", view_json_text(bytes_of_text(system)));
+        json_pack("{so ss sb sb sI so sI so}", "name", view_json_text(bytes_of_text(offer->name)), "state",
+                  view_agent_state(offer), "personal", offer->personal, "pool", offer->is_pool, "cores",
+                  (json_int_t)facts->cores, "index", view_json_share(facts->index), "memory_bytes",
+                  (json_int_t)facts->memory_bytes, "system", view_json_text(bytes_of_text(system)));
 
     if (offer->has_outlook)
         json_object_update_new(machine, json_pack("{sI sI so}", "running", (json_int_t)offer->running,

@@ -99,6 +99,7 @@ static void set_agents(struct disp_top_view *view, const msg_Offer *offer, unsig
             if (agent.online != online)
                 continue;
             base_text_append_printable(table, bytes_of_text(agent.name));
+            g_string_append(table, agent.is_pool ? " (pool)" : "");
             g_string_append_printf(table, "\t%s\t%u\t", view_agent_state(&agent), agent.facts.cores);
             if (agent.has_outlook)
                 g_string_append_printf(table, "%u\t%u\t%.0f%% free", agent.outlook.free_cores, agent.running,

@@ -62,8 +62,10 @@ static void find_wait(const struct sc_planner *planner, const struct job *job, s
     bool is_any_on = false, has_idle = false, has_room = false;
 
     for (const struct agent *agent = planner->agents; agent < planner->agents + planner->n_agents; agent++) {
-        is_any_on |= !agent->is.is_off &&
-                     sc_agent_suits(agent, &(struct job){.is.user = job->is.user}, (struct sc_shape){1});
+        is_any_on |=
+            !agent->is.is_off &&
+            sc_agent_suits(agent, &(struct job){.is = {job->is.user, .may_travel = job->is.may_travel}},
+                           (struct sc_shape){1});
         if (agent->is.is_off || !sc_agent_suits(agent, job, job->shape))
             continue;
         standing->agents++;

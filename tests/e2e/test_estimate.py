@@ -146,6 +146,7 @@ for _ in range(int(sys.argv[1])):
     ("/usr/bin/python3 spin.py 3 {}", 3, 0.5 / 3),
     ("sleep 2; : {}", 1, 2),
 ])
+@pytest.mark.alone
 def test_a_task_is_not_charged_for_sharing_its_core(pool, line, cores, alone_s):
     """Four tasks at once on one processor: those that compute take two seconds."""
     one_processor = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
@@ -163,6 +164,7 @@ def test_a_sweep_turns_to_its_heaviest_tasks_once_it_has_learned(one_core):
     assert order[-3:] == sorted(order[-3:], reverse=True)
 
 
+@pytest.mark.alone
 def test_a_live_sweep_is_remembered_across_jobs_and_restarts(pool, one_core):
     one_core.call("run", NAP, ":::", "30", "45", "60", "90", "120")
     wait_for(lambda: count_programs(pool) == 1)

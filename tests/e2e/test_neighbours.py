@@ -74,11 +74,34 @@ def test_a_neighbour_keeps_to_its_share_and_to_idle_cores(pools):
 
     bob.call("cancel", "last")
     wait_for(lambda: count_running("sleep 7803") == 3)
+    pids = subprocess.check_output(["pgrep", "-fx", "sleep 7803"]).split()
     assert other.admin("lend", "home", "1").returncode == 0
     wait_for(lambda: count_running("sleep 7803") == 1)
+    assert subprocess.check_output(["pgrep", "-fx", "sleep 7803"]).strip() in pids
     other.admin("lend", "home", "0")
     wait_for(lambda: not is_running("sleep 7803"))
     assert ann.json("status", job)["failed"] == 0
+
+
+def test_a_failure_comes_home_although_the_other_machine_is_busy(pools):
+    home, other = pools("home"), pools("other", 1)
+    other.add_user("bob").detach("sleep", ":::", "7806")
+    wait_for(lambda: is_running("sleep 7806"))
+    other.add_agent("--dedicated", "--cores", "1")
+    other.lend(home, 1)
+    ann = home.add_user("ann")
+    assert "1 of 3" in ann.err("run", "--neighbours", "test {} != 2", ":::", "1..3", status=1)
+    assert "largest machine" in ann.err("run", "--neighbours", "--cores", "2", "true", ":::", "x", status=2)
+
+
+def test_a_visitor_that_loses_its_machine_queues_behind_the_lenders_users(pools):
+    home, other = pools("home"), pools("other", 1)
+    other.lend(home, 1)
+    home.add_user("ann").detach("--neighbours", "sleep", ":::", "7807")
+    wait_for(lambda: is_running("sleep 7807"))
+    other.add_user("bob").detach("sleep", ":::", "7808")
+    other.kill_and_restart(other.agents[0])
+    wait_for(lambda: is_running("sleep 7808"))
 
 
 def test_tasks_go_one_hop_and_never_loop(pools):

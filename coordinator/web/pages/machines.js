@@ -16,7 +16,7 @@ export async function machinesPage(get) {
   return [card(count(machines.length, "machine"),
     `Speed is a core's over the reference core's.${viewer.admin ? "" : " Only admins see how owners use theirs."}`,
     table([
-      ["Name", "name", (machine) => machine.name + (machine.personal ? " (personal)" : "")],
+      ["Name", "name", (machine) => machine.name + (machine.personal ? " (personal)" : machine.pool ? " (pool)" : "")],
       ["State", "", (machine) => badge(machine.state)],
       ["Cores", "number", (machine) => number(machine.cores)],
       hasHabits && ["Free", "number", ifKnown("free_cores", number)],
