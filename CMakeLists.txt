@@ -23,3 +23,4 @@ endif()
 
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+install(PROGRAMS examples/with-dmtcp DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples)
