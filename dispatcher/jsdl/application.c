@@ -65,7 +65,8 @@ static void add_stream(struct jsdl_job *job, const xmlNode *node, const char *st
 
 static void read_folder(struct jsdl_job *job, const xmlNode *node)
 {
-    job->folder = node ? jsdl_read_target(job, node, jsdl_constant(job, node)) : NULL;
+    job->folder =
+        node ? jsdl_read_target(job, node, jsdl_located(job, node, jsdl_constant(job, node))) : NULL;
     if (job->folder && strcmp(job->folder, ".") == 0)
         job->folder = NULL;
     JSDL_STEP(job, "jsdl_folder", job->folder);
@@ -80,12 +81,13 @@ static void read_command(struct jsdl_job *job, xmlNode *program, const char *spa
         const char *name = attribute ? jsdl_constant(job, attribute) : "";
         if (attribute && (!*name || strchr(name, '=')))
             jsdl_problem(job, attribute, "is \"%s\". Give a variable's name, with no = in it.", name);
-        g_ptr_array_add(job->command, g_strconcat(name, "=", jsdl_text(job, variable), NULL));
+        g_ptr_array_add(job->command,
+                        g_strconcat(name, "=", jsdl_located(job, variable, jsdl_text(job, variable)), NULL));
     }
     job->executable = jsdl_path(job, jsdl_required(job, program, space, "Executable"), read_executable);
     g_ptr_array_add(job->command, (char *)job->executable);
     JSDL_EACH (argument, job, program, space, "Argument")
-        g_ptr_array_add(job->command, jsdl_text(job, argument));
+        g_ptr_array_add(job->command, jsdl_located(job, argument, jsdl_text(job, argument)));
 
     const char *input = jsdl_path(job, jsdl_child(job, program, space, "Input"), read_input);
     JSDL_STEP(job, "jsdl_stdin", input);

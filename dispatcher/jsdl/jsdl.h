@@ -82,10 +82,15 @@ void jsdl_document_conclude(struct jsdl_job *job, xmlNode *root);
 
 char *jsdl_content(const xmlNode *node);
 
-/* A node's text: as it stands; less the white space around it; and that where no sweep may vary it. */
+/* A node's text: as it stands; and less the white space around it, where no sweep may vary it. */
 char *jsdl_text(const struct jsdl_job *job, const xmlNode *node);
-char *jsdl_trimmed(const struct jsdl_job *job, const xmlNode *node);
 char *jsdl_constant(struct jsdl_job *job, const xmlNode *node);
+
+/* Where the file system that a node names starts; NULL for no node or after a problem. */
+const char *jsdl_file_system(struct jsdl_job *job, const xmlNode *node);
+
+/* A node's text, as a path in its file system if it has one. */
+char *jsdl_located(struct jsdl_job *job, const xmlNode *node, char *text);
 
 /* False for no node, and after noting a problem. */
 bool jsdl_number(struct jsdl_job *job, const xmlNode *node, double *out_number);

@@ -50,10 +50,14 @@ static struct span read_range(struct jsdl_job *job, xmlNode *resources, const ch
         jsdl_number(job, jsdl_attribute(job, each, "epsilon"), &epsilon);
         offer(&best, least, most, ceil(value - epsilon), floor(value + epsilon));
     }
-    JSDL_EACH (each, job, node, JSDL_CORE, "LowerBoundedRange")
-        offer(&best, least, most, read_bound(job, each, false), INFINITY);
-    JSDL_EACH (each, job, node, JSDL_CORE, "UpperBoundedRange")
-        offer(&best, least, most, 0, read_bound(job, each, true));
+    /* The two are alternatives, but are often meant as one range. What lies in both suits either reading. */
+    xmlNode *lower = jsdl_child(job, node, JSDL_CORE, "LowerBoundedRange");
+    xmlNode *upper = jsdl_child(job, node, JSDL_CORE, "UpperBoundedRange");
+    double from = read_bound(job, lower, false), to = read_bound(job, upper, true);
+    if (lower)
+        offer(&best, least, most, from, from <= to ? to : INFINITY);
+    if (upper && (!lower || from > to))
+        offer(&best, least, most, 0, to);
     JSDL_EACH (each, job, node, JSDL_CORE, "Range") {
         double low = read_bound(job, jsdl_required(job, each, JSDL_CORE, "LowerBound"), false);
         offer(&best, least, most, low,
@@ -104,6 +108,13 @@ static bool has_number(const xmlNode *node)
     return node && *g_strstrip(jsdl_content(node));
 }
 
+/* The schema spells these attributes in lower case, and some systems do not. */
+static bool has_flag(struct jsdl_job *job, xmlNode *node, const char *name)
+{
+    const xmlNode *lower = jsdl_attribute(job, node, g_ascii_strdown(name, -1));
+    return jsdl_is_true(job, lower ? lower : jsdl_attribute(job, node, name));
+}
+
 static void read_variation(struct jsdl_job *job, const xmlNode *node)
 {
     const char *text = node ? jsdl_constant(job, node) : NULL;
@@ -120,8 +131,8 @@ static void read_processes(struct jsdl_job *job, xmlNode *resources, xmlNode *pr
     xmlNode *processes = jsdl_child(job, program, JSDL_SPMD, "NumberOfProcesses");
     xmlNode *threads = jsdl_child(job, program, JSDL_SPMD, "ThreadsPerProcess");
     const xmlNode *per_host = jsdl_child(job, program, JSDL_SPMD, "ProcessesPerHost");
-    bool takes_total = jsdl_is_true(job, jsdl_attribute(job, processes, "actualTotalCPUCount"));
-    bool takes_host = jsdl_is_true(job, jsdl_attribute(job, threads, "actualIndividualCPUCount"));
+    bool takes_total = has_flag(job, processes, "actualTotalCPUCount");
+    bool takes_host = has_flag(job, threads, "actualIndividualCPUCount");
     gint64 ranks = 1, cores = 1, ranks_per_host = 0;
 
     read_variation(job, jsdl_child(job, program, JSDL_SPMD, "SPMDVariation"));
@@ -229,6 +240,22 @@ static void read_platform(struct jsdl_job *job, xmlNode *resources)
                      jsdl_constant(job, name));
 }
 
+static void read_file_systems(struct jsdl_job *job, xmlNode *resources)
+{
+    double needed_bytes = 0;
+
+    JSDL_EACH (system, job, resources, JSDL_CORE, "FileSystem") {
+        const char *root = jsdl_file_system(job, jsdl_required(job, system, NULL, "name"));
+        const xmlNode *point = jsdl_child(job, system, JSDL_CORE, "MountPoint");
+        if (root && point && strcmp(jsdl_constant(job, point), root) != 0)
+            jsdl_problem(job, point, "cannot be honoured: fallow mounts nothing. Remove it.");
+        jsdl_take_labels(job, system, (const char *[]){"Description", "FileSystemType", NULL});
+        needed_bytes += read_range(job, system, "DiskSpace", 0, SIZE_MAX_BYTES).low;
+    }
+    if (needed_bytes > (job->shape.disk_bytes ? (double)job->shape.disk_bytes : DEFAULT_COVERS_BYTES))
+        job->shape.disk_bytes = (uint64_t)MIN(needed_bytes, SIZE_MAX_BYTES);
+}
+
 void jsdl_resources_read(struct jsdl_job *job, xmlNode *description, xmlNode *application)
 {
     xmlNode *resources = jsdl_child(job, description, JSDL_CORE, "Resources");
@@ -242,6 +269,7 @@ void jsdl_resources_read(struct jsdl_job *job, xmlNode *description, xmlNode *ap
     }
     job->shape.memory_bytes = read_size(job, resources, "PhysicalMemory");
     job->shape.disk_bytes = read_size(job, resources, "DiskSpace");
+    read_file_systems(job, resources);
 
     /* With no upper bound, any is satisfied. */
     double cpu_s = read_both(job, resources, "CPUTime", 1, SIZE_MAX_BYTES).high;

@@ -118,16 +118,24 @@ void jsdl_stage_out(struct jsdl_job *job, const char *flag, const char *name, co
     g_hash_table_add(job->settled, (char *)name);
 }
 
+/* A Source or Target with no URI stands for the user's own file of that name. */
+static const char *read_end(struct jsdl_job *job, xmlNode *end, const xmlNode *file, jsdl_reader *read_uri,
+                            jsdl_reader *read_path)
+{
+    const xmlNode *uri = jsdl_child(job, end, JSDL_CORE, "URI");
+    return end && !uri ? jsdl_path(job, file, read_path) : jsdl_path(job, uri, read_uri);
+}
+
 static void read_staging(struct jsdl_job *job, xmlNode *staging)
 {
     xmlNode *source = jsdl_child(job, staging, JSDL_CORE, "Source");
     xmlNode *target = jsdl_child(job, staging, JSDL_CORE, "Target");
     const xmlNode *creation = jsdl_child(job, staging, JSDL_CORE, "CreationFlag");
     const char *flag = creation ? jsdl_constant(job, creation) : "overwrite";
-    const char *name = jsdl_path(job, jsdl_required(job, staging, JSDL_CORE, "FileName"),
-                                 source ? read_staged_name : jsdl_read_name);
-    const char *from = jsdl_path(job, jsdl_required(job, source, JSDL_CORE, "URI"), read_source_uri);
-    const char *to = jsdl_path(job, jsdl_required(job, target, JSDL_CORE, "URI"), read_target_uri);
+    const xmlNode *file = jsdl_required(job, staging, JSDL_CORE, "FileName");
+    const char *name = jsdl_path(job, file, source ? read_staged_name : jsdl_read_name);
+    const char *from = read_end(job, source, file, read_source_uri, jsdl_read_source);
+    const char *to = read_end(job, target, file, read_target_uri, jsdl_read_target);
     bool is_deleted = jsdl_is_true(job, jsdl_child(job, staging, JSDL_CORE, "DeleteOnTermination"));
 
     jsdl_attribute(job, staging, "name");

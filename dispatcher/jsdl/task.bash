@@ -1,15 +1,20 @@
+# shellcheck shell=bash
 # What runs around the program of a JSDL job. Its line declares things with the jsdl_ functions, and ends with
 # jsdl_launch. _in_place and _is_mpi are set before this. Only bash, coreutils, findutils and util-linux are used.
 #
 # Streams and staged files lie in $_work, a folder that is made for the task; a task that is "apart" also runs there.
-# The ranks of an MPI program on one machine share it, and the first of them, the keeper, fills and empties it.
-unset FALLOW_JSDL
+# The ranks of an MPI program on one machine share it, and one process, the keeper, fills and empties it. On the first
+# machine that is this line again, around mpirun: $1 says whether there are others, and mpirun's command follows.
+# Elsewhere it is the first rank.
+: "${_in_place:=0}" "${_is_mpi:=0}"
+export -n FALLOW_JSDL FALLOW_JSDL_SCRATCH
 _top=$PWD _home=$PWD _apart='' _task='' _stdin='' _stdout='' _stderr=''
-_ins=() _outs=() _deleted=() _tokens=() _shared=() _limits=() _axes=() _values=()
-_rank=0 _keeper=1 _n_here=1 _spread=0
-if ((_is_mpi)); then
-    _rank=$OMPI_COMM_WORLD_RANK _keeper=$((OMPI_COMM_WORLD_LOCAL_RANK == 0)) _n_here=$OMPI_COMM_WORLD_LOCAL_SIZE
-    _spread=$((_n_here < OMPI_COMM_WORLD_SIZE))
+_ins=() _sources=() _outs=() _deleted=() _tokens=() _shared=() _limits=() _axes=() _values=()
+_rank=0 _keeper=1 _n_here=1 _spread=${1-0} _mpirun=("${@:2}") _scratch=${FALLOW_JSDL_SCRATCH-}
+_is_rank=$((_is_mpi && $# == 0))
+if ((_is_rank)); then
+    _rank=$OMPI_COMM_WORLD_RANK _n_here=$OMPI_COMM_WORLD_LOCAL_SIZE _spread=1
+    _keeper=$((OMPI_COMM_WORLD_LOCAL_RANK == 0 && ${#_scratch} == 0))
 fi
 declare -A _before _brought
 
@@ -17,7 +22,7 @@ jsdl_apart() { _apart=1 _task=${1-}; }
 jsdl_values() { _axes+=($#) _values+=("$@"); }
 jsdl_folder() { _home=$(_absolute "$1"); }
 jsdl_share() { _shared+=("$1"); }
-jsdl_in() { _ins+=("$@") _deleted+=("$3"); }
+jsdl_in() { _ins+=("$@") _sources+=("$3"); }
 jsdl_out() { _outs+=("$@") _deleted+=("$2"); }
 jsdl_delete() { _deleted+=("$1"); }
 jsdl_token() { _tokens+=("$@") _deleted+=("$1"); }
@@ -42,7 +47,7 @@ _link() { _make_parent "$2" && ln -sT -- "$1" "$2"; }
 _each_entry() {
     local name
     while IFS= read -rd '' name; do
-        $1 "$2/$name" "$3/$name" || return
+        $1 "$2/$name" "$3/$name" || return 1
     done < <(find "$2/" -mindepth 1 -maxdepth 1 -printf '%P\0')
 }
 
@@ -132,24 +137,24 @@ _prepare() {
     while IFS= read -rd '' stamp && IFS= read -rd '' name; do _before[$name]=$stamp; done < <(_list)
 }
 
-# ---- After it
+# ---- After it. This runs in a trap, where a bare `return` would give the program's status.
 
 # On a pool, delivery keeps the file that a result replaces. In place, that is done here.
 _land() {
     local from=$1 to=$2
     if [[ -d $from && ! -L $from ]]; then
         mkdir -p -- "$to" && _each_entry _land "$from" "$to"
-        return
+        return $?
     fi
     if [[ -e $to && ! -f $to ]]; then
         _say "${to#"$_top"/} is in a result's way, and is no file. Move it, or name another Target."
         return 1
     fi
-    _make_parent "$to" || return
+    _make_parent "$to" || return 1
     local copy=$_scratch/landing how=--force
     # A hard link saves a copy, but two results must not be one file.
-    [[ $(stat -c %h -- "$from") == 1 ]] && ln -PfT -- "$from" "$copy" 2> /dev/null ||
-        cp -PpT --remove-destination -- "$from" "$copy" || return
+    [[ $from == "$_work"/* && $(stat -c %h -- "$from") == 1 ]] && ln -PfT -- "$from" "$copy" 2> /dev/null ||
+        cp -PpT --remove-destination -- "$from" "$copy" || return 1
     if ((_in_place)); then
         how=--backup=numbered
         _exists "$to" && _say "${to#"$_top"/} is replaced; the old one is kept beside it, as ${to##*/}.~N~."
@@ -162,15 +167,11 @@ _stage_out() {
     to=$(_absolute "$3")
     if ! [[ -e $from ]]; then
         # Another machine's ranks may have written it.
-        ((_spread)) && return
+        ((_spread)) && return 0
         _say "the program left no $2 to stage out. Check that FileName."
         return 1
     fi
-    # Machines share no file, so the streams of all ranks but the first have their own.
-    if ((_spread && _rank)) && [[ $2 == "$_stdout" || $2 == "$_stderr" ]]; then
-        [[ -s $from ]] || return 0
-        to+=.rank-$_rank
-    fi
+    ((_is_rank)) && [[ $2 == "$_stdout" || $2 == "$_stderr" ]] && return 0
     [[ -L $from ]] && from=$(realpath -- "$from")
     [[ -d $to && ! -d $from ]] && to+=/${2##*/}
     if [[ $1 == append ]]; then
@@ -204,6 +205,7 @@ _finish() {
     while IFS= read -rd '' stamp && IFS= read -rd '' name; do
         [[ ${_before[$name]-} == "$stamp" ]] && continue
         for gone in "${_deleted[@]}"; do [[ $name/ == "$gone"/* ]] && continue 2; done
+        for gone in "${_sources[@]}"; do [[ $name/ == "$gone"/* && ${_before[$name]-} ]] && continue 2; done
         if _is_own "$name"; then ending=''; else ending=.task-$_task; fi
         _land "$_work/$name" "$_home/$name$ending" || failed=1 kept=1
     done < <(_list)
@@ -227,19 +229,20 @@ _run() {
     local _out=$_stdout _err=$_stderr
     [[ $_out == /* ]] || _out=$_work/$_out
     [[ $_err == /* ]] || _err=$_work/$_err
+    [[ $_stdout && $_is_rank == 0 ]] && { exec >> "$_out" || exit; }
+    [[ $_stderr && $_is_rank == 0 ]] && { exec 2>> "$_err" || exit; }
+    [[ ${_mpirun-} ]] && export FALLOW_JSDL FALLOW_JSDL_SCRATCH=$_scratch && exec "${_mpirun[@]}"
     if [[ $_apart ]]; then cd -- "$_work" || exit; else cd -- "$_home" || exit; fi
     [[ $_stdin && $_rank == 0 ]] && { exec < "$_stdin" || exit; }
-    [[ $_stdout ]] && { exec >> "$_out" || exit; }
-    [[ $_stderr ]] && { exec 2>> "$_err" || exit; }
     exec ${_limits:+prlimit "${_limits[@]}" --} env -- "$@"
 }
 
 jsdl_launch() {
     local _parent _ended
-    if ((_is_mpi)); then
+    if ((_is_rank)); then
         # The ranks' common parent, and when it started.
         read -ra _parent < "/proc/$PPID/stat"
-        _scratch=$_top/.fallow-task.$PPID-${_parent[21]}
+        _scratch=${_scratch:-$_top/.fallow-task.$PPID-${_parent[21]}}
     else
         _scratch=$(mktemp -d -- "$_top/.fallow-task.XXXXXX") || exit
     fi

@@ -51,17 +51,38 @@ char *jsdl_text(const struct jsdl_job *job, const xmlNode *node)
     }
 }
 
-char *jsdl_trimmed(const struct jsdl_job *job, const xmlNode *node)
-{
-    return g_strstrip(jsdl_text(job, node));
-}
-
 char *jsdl_constant(struct jsdl_job *job, const xmlNode *node)
 {
     if (jsdl_text_varies(jsdl_text(job, node)))
         jsdl_problem(job, node,
                      "cannot be swept: it is the same for all of a job's tasks. Make a job for each value.");
     return g_strstrip(jsdl_content(node));
+}
+
+const char *jsdl_file_system(struct jsdl_job *job, const xmlNode *node)
+{
+    const char *name = node ? jsdl_constant(job, node) : "";
+
+    if (strcmp(name, "ROOT") == 0)
+        return "/";
+    if (g_strv_contains((const char *[]){"HOME", "TMP", "SCRATCH", NULL}, name))
+        return ".";
+    if (node)
+        jsdl_problem(job, node, "is \"%s\", which fallow does not have. Write HOME, TMP, SCRATCH or ROOT.",
+                     name);
+    return NULL;
+}
+
+char *jsdl_located(struct jsdl_job *job, const xmlNode *node, char *text)
+{
+    const xmlNode *name = xmlStrEqual(node->name, BAD_CAST "FileName")
+                              ? jsdl_child(job, node->parent, JSDL_CORE, "FilesystemName")
+                              : jsdl_attribute(job, (xmlNode *)node, "filesystemName");
+    const char *root = jsdl_file_system(job, name);
+
+    if (root && *root == '.' && job->folder)
+        jsdl_problem(job, name, "cannot be honoured: paths start from the WorkingDirectory. Remove either.");
+    return root ? g_build_filename(root, g_strstrip(text), NULL) : text;
 }
 
 bool jsdl_number(struct jsdl_job *job, const xmlNode *node, double *out_number)
@@ -139,7 +160,7 @@ static const char *read_across_axes(struct jsdl_job *job, const xmlNode *node, c
 
 const char *jsdl_path(struct jsdl_job *job, const xmlNode *node, jsdl_reader *read)
 {
-    const char *text = node ? jsdl_trimmed(job, node) : NULL;
+    const char *text = node ? jsdl_located(job, node, g_strstrip(jsdl_text(job, node))) : NULL;
     unsigned axis = WIRE_MAX_AXES, index;
     struct bytes before;
 

@@ -105,6 +105,18 @@ def test_staging_destroys_nothing(user):
     assert b"left no absent" in missing.stderr
 
 
+def test_file_systems_ends_with_no_uri_and_results_in_a_staged_folder(user):
+    (user.work / "dir").mkdir()
+    (user.work / "dir").chmod(0o777)
+    write(user, **{"dir/in": "mine\n"})
+    inside = tag('p:Argument filesystemName="SCRATCH"', "/dir/in") + tag('p:Output filesystemName="HOME"', "out")
+    beside = [tag("Resources", tag('FileSystem name="SCRATCH"', tag("DiskSpace", tag("Exact", "1e6")))),
+              tag("DataStaging", tag("FileName", "dir"), tag("FilesystemName", "SCRATCH"), "<Source/>"),
+              tag("DataStaging", tag("FileName", "out"), "<Target/>")]
+    run(user, document(["sh", "-c", "cat $0 | tee dir/result; echo spoilt > $0"], inside, "".join(beside)))
+    assert files(user) == {"dir/in": "mine\n", "dir/result": "mine\n", "out": "mine\n"}
+
+
 def test_a_folder_of_in_is_linked_around_the_tasks_own_files(embedded):
     (embedded.work / "dir").mkdir()
     (embedded.work / "dir").chmod(0o777)
@@ -116,6 +128,8 @@ def test_a_folder_of_in_is_linked_around_the_tasks_own_files(embedded):
     os.mkfifo(embedded.work / "pipe")
     blocked = run(embedded, document(["touch", "a"], beside=staging("a", target="pipe")), status=1)
     assert b"is no file" in blocked.stderr and list(embedded.work.glob(".fallow-task.*/work/a"))
+    run(embedded, document(["touch", "b"], beside=staging("b", target="dir/large/b")), status=1)
+    assert list(embedded.work.glob(".fallow-task.*/work/b"))
 
 
 @pytest.mark.parametrize("where", ["shared", "personal", "embedded"])
@@ -149,7 +163,7 @@ def test_nested_sweeps_multiply_and_neighbours_follow_each_other(embedded):
 
 def test_resources_and_limits_reach_the_pool(shared):
     def asking(name, amount):
-        return tag("Resources", tag(name, tag("LowerBoundedRange", amount)))
+        return tag("Resources", tag(name, tag("UpperBoundedRange", "1e15"), tag("LowerBoundedRange", amount)))
 
     text = document(["sh", "-c", "echo $OMP_NUM_THREADS $(ulimit -n) ${PWD##*/}"],
                     tag("p:WorkingDirectory", "sub") + tag("p:OpenDescriptorsLimit", "77"),
@@ -170,19 +184,22 @@ def test_spmd_ranks_share_staged_files(request, where):
             user.add_agent("--dedicated", "--mpi", "--cores", "1")
         user = user.add_user("ann")
     write(user, source="staged")
-    inside = tag("p:Output", "out") + tag("m:NumberOfProcesses", "2") + tag(
+    inside = tag("p:Output", "out") + tag('m:NumberOfProcesses actualtotalcpucount="false"', "2") + tag(
         "m:SPMDVariation", "http://www.ogf.org/jsdl/2007/02/jsdl-spmd/OpenMPI")
     run(user, document(["sh", "-c", "echo $OMPI_COMM_WORLD_RANK $(cat in)"], inside, staging("in", "source"),
                        kind="m:SPMDApplication"))
     outputs = {name: sorted(text.splitlines()) for name, text in files(user).items() if name != "source"}
-    assert outputs == ({"out": ["0 staged"], "out.rank-1": ["1 staged"]} if where == "pool" else
-                       {"out": ["0 staged", "1 staged"]})
+    assert outputs == {"out": ["0 staged", "1 staged"]}
+
+    failing = ["sh", "-c", "test $OMPI_COMM_WORLD_RANK = 0 && exec sleep 600; echo why; exit 3"]
+    run(user, document(failing, inside, kind="m:SPMDApplication"), status=1)
+    assert "why\n" in files(user)["out"]
 
 
 def test_all_that_cannot_be_honoured_is_named_with_its_line(embedded):
     server = socket.create_server(("127.0.0.1", 0))
     url = f"http://127.0.0.1:{server.getsockname()[1]}/a"
-    inside = ["", tag("p:UserName", "root"), tag('p:Argument filesystemName="HOME"', "a"), tag("p:Executable", "again")]
+    inside = ["", tag("p:UserName", "root"), tag('p:Argument filesystemName="TAPE"', "a"), tag("p:Executable", "again")]
     beside = ["", tag("Resources", tag("TotalResourceCount", tag("Exact", "2"))), staging("a", url),
               staging("../b"), staging("c", "absent"), '<x:Queue xmlns:x="urn:x"/>']
     sweeps = "\n" + tag("s:Sweep", assign(values("1"), "//p:Nothing"))

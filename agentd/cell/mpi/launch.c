@@ -103,6 +103,12 @@ static msg_Result lead(struct cell_mpi *mpi, char **argv)
     g_autofree char *hosts = list_hosts(mpi), *hosts_path = write_file(mpi, "hosts", hosts);
     g_autofree char *ranks = g_strdup_printf("%u", mpi->spec->mpi.ranks);
 
+    /* A JSDL job's line also runs around mpirun, which has all ranks' streams: see dispatcher/jsdl/task.bash.
+     */
+    if (getenv("FALLOW_JSDL")) {
+        g_strv_builder_addv(builder, (const char **)argv);
+        g_strv_builder_add_many(builder, argv[0], mpi->n_seats > 1 ? "1" : "0", NULL);
+    }
     /* Open MPI counts cores, and an agent their threads. */
     g_strv_builder_add_many(builder, "mpirun", "--oversubscribe", "-n", ranks, NULL);
     if (mpi->n_seats > 1)
