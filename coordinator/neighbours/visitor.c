@@ -52,7 +52,7 @@ static void forget(const struct visitor *visitor)
 /* NULL unless it is admitted. */
 static struct coord_task *task_of(const struct visitor *visitor)
 {
-    return visitor->queue == &visitor->loan->neighbour->admitted
+    return visitor->loan->job && visitor->queue == &visitor->loan->neighbour->admitted
                ? g_hash_table_lookup(visitor->loan->job->tasks, GSIZE_TO_POINTER(visitor->task.attempt.task))
                : NULL;
 }
@@ -94,7 +94,7 @@ void coord_visitor_free(void *memory)
 static void end(struct visitor *visitor, msg_Result result)
 {
     struct coord_neighbour *neighbour = visitor->loan->neighbour;
-    g_autoptr(GPtrArray) inputs = visitor->need;
+    GPtrArray *inputs = visitor->need;
 
     result.detail.size = MIN(result.detail.size, WIRE_DETAIL_MAX_BYTES);
     result.has_attempt = true;
@@ -105,6 +105,7 @@ static void end(struct visitor *visitor, msg_Result result)
     visitor->need = coord_need_new();
     if (result.has_stored)
         coord_need_add(visitor->loan, visitor->need, &result.stored);
+    g_ptr_array_unref(inputs);
     leave_planner(visitor, &neighbour->ended);
     wire_timer_start(neighbour->pool->loop, &neighbour->pool->plan, 0);
 }
@@ -184,12 +185,13 @@ static void offer(struct visitor *visitor)
 void coord_visitor_save(const struct coord_task *task)
 {
     struct visitor *visitor = visitor_at(task->job->loan, task->task.attempt.task);
-    g_autoptr(GPtrArray) earlier = visitor->saved;
+    GPtrArray *earlier = visitor->saved;
 
     visitor->saved = coord_need_new();
     coord_need_add(visitor->loan, visitor->saved, &task->task.checkpoint);
     visitor->checkpoint =
         (msg_Checkpoint){true, visitor->task.attempt, true, task->task.checkpoint, task->task.saved_s};
+    g_clear_pointer(&earlier, g_ptr_array_unref);
     visitor->is_unoffered = true;
     offer(visitor);
 }
