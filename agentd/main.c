@@ -14,6 +14,8 @@
 #include "base/files.h"
 #include "base/log.h"
 
+static struct agent_options settings;
+
 /* Leaves the child with its socket to the keeper, the owner's socket, and no privilege. */
 static void become_worker(const struct agent_options *options, int keeper_fd, int owner_fd)
 {
@@ -53,9 +55,16 @@ static void defer_termination(void)
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
+static void remove_temporary(void)
+{
+    int error = settings.is_temporary ? base_remove_tree(AT_FDCWD, settings.state) : 0;
+
+    if (error < 0)
+        base_warn("cannot remove %s: %s.", settings.state, g_strerror(-error));
+}
+
 int main(int argc, char **argv)
 {
-    static struct agent_options settings;
     static struct agent_keeper keeper;
     struct agent_options *options = &settings;
     int sockets[2];
@@ -68,6 +77,7 @@ int main(int argc, char **argv)
     if (options->is_temporary) {
         defer_termination();
         options->state = agent_state_make_temporary(options->state);
+        base_before_death = remove_temporary;
     }
     agent_state_enter(options->state);
     if (options->trust != AGENT_EMBEDDED)
@@ -79,6 +89,8 @@ int main(int argc, char **argv)
     pid_t worker = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0 ? -1 : fork();
     if (worker < 0)
         base_die(BASE_EXIT_FAILED, "cannot start the worker: %s.", g_strerror(errno));
+    /* From here on there may be guests, whose end must not wait for a disk. */
+    base_before_death = NULL;
     if (worker == 0) {
         become_worker(options, sockets[1], owner_fd);
         return agent_worker_run(options, sockets[1], owner_fd, keeper.meter);
@@ -88,8 +100,6 @@ int main(int argc, char **argv)
         close(owner_fd);
 
     int status = agent_keeper_run(&keeper, worker, sockets[0]);
-    int error = options->is_temporary ? base_remove_tree(AT_FDCWD, options->state) : 0;
-    if (error < 0)
-        base_warn("cannot remove %s: %s.", options->state, g_strerror(-error));
+    remove_temporary();
     return status;
 }

@@ -17,9 +17,10 @@
 
 const char *agent_state_make_temporary(const char *parent)
 {
-    g_autofree char *path = g_build_filename(parent, "fallow-agent.XXXXXX", NULL);
+    g_autofree char *absolute = g_canonicalize_filename(parent, NULL);
+    g_autofree char *path = g_strconcat(absolute, "/fallow-agent.XXXXXX", NULL);
 
-    if (g_mkdir_with_parents(parent, 0700) < 0 || !g_mkdtemp(path))
+    if (g_mkdir_with_parents(absolute, 0700) < 0 || !g_mkdtemp(path))
         base_die(BASE_EXIT_USAGE, "cannot make a folder in %s: %s.\nChoose another place for the state.",
                  parent, g_strerror(errno));
     return g_intern_string(path);

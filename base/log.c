@@ -9,6 +9,8 @@
 
 #include "base/text.h"
 
+void (*base_before_death)(void);
+
 /* The variable is inherited by programs whose stderr has been redirected, so it names the stream. */
 static bool stderr_is_journal(void)
 {
@@ -62,6 +64,8 @@ void base_die(enum base_exit status, const char *format, ...)
     va_start(arguments, format);
     log_list(LOG_ERR, format, arguments);
     va_end(arguments);
+    if (base_before_death)
+        base_before_death();
     _exit((int)status);
 }
 

@@ -21,6 +21,9 @@ void base_warn(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Logs and ends the process at once, from any thread. */
 _Noreturn void base_die(enum base_exit status, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
+/* Called by base_die() after its message, unless NULL. Set it only while the process has one thread. */
+extern void (*base_before_death)(void);
+
 /* Ends the process over the option that getopt_long(), with an option string that starts with ':', has
  * just rejected by returning `result`. `command` is how to call --help. */
 _Noreturn void base_die_of_option(int result, char **argv, const char *command);

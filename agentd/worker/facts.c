@@ -13,9 +13,11 @@
 
 msg_Facts agent_facts_measure(const struct agent_options *options)
 {
+    uint64_t installed_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t granted_bytes = agent_tenure_granted_bytes(options);
     msg_Facts facts = {
         .cores = options->cores,
-        .memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE),
+        .memory_bytes = MIN(installed_bytes, granted_bytes),
         .index = 1, /* until the speed is known */
         .has_platform = true,
         .platform = wire_platform_here(),

@@ -1,8 +1,10 @@
-/* How long an agent stays, if it was told to leave when idle or by a certain time, as a pilot job is. */
+/* What an agent has been granted, if it is to leave when idle or by a certain time, as a pilot job is. */
+#include <fcntl.h>
 #include <signal.h>
 
 #include "agentd/worker/worker.h"
 #include "base/clock.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -74,4 +76,43 @@ bool agent_tenure_may_have_killed(const struct agent_worker *worker, const msg_R
 
     return worker->options->leave_within_s > 0 && result->outcome <= msg_OUTCOME_SIGNALLED &&
            result->status == by_signal;
+}
+
+/* The lowest that `file` sets in this process's cgroup or above, in the hierarchy whose line has `label`. */
+static uint64_t cgroup_limit_bytes(const char *label, const char *root, const char *file)
+{
+    g_autofree char *all = base_read_text(AT_FDCWD, "/proc/self/cgroup");
+    const char *line = strstr(all, label), *own = line ? strchr(line, '/') : "";
+    g_autofree char *group = g_strndup(own, strcspn(own, "\n"));
+    uint64_t limit_bytes = UINT64_MAX;
+
+    for (char *end = strchr(group, 0); end; end = strrchr(group, '/')) {
+        *end = 0;
+        g_autofree char *path = g_strconcat(root, group, file, NULL);
+        uint64_t here_bytes = base_read_number(AT_FDCWD, path, "", UINT64_MAX);
+        limit_bytes = MIN(limit_bytes, here_bytes);
+    }
+    return limit_bytes;
+}
+
+/* 0 if it is not set. */
+static uint64_t variable(const char *name)
+{
+    const char *value = g_getenv(name);
+    return value ? base_number_after(value, "", 0) : 0;
+}
+
+uint64_t agent_tenure_granted_bytes(const struct agent_options *options)
+{
+    if (options->leave_within_s == 0 || options->trust != AGENT_PERSONAL)
+        return UINT64_MAX;
+
+    /* Slurm may enforce its grant by polling, with no cgroup. To it, 0 is the whole node. */
+    uint64_t node_mib = variable("SLURM_MEM_PER_NODE"), cpus = variable("SLURM_CPUS_ON_NODE");
+    uint64_t slurm_mib = node_mib ? node_mib : variable("SLURM_MEM_PER_CPU") * (cpus ? cpus : options->cores);
+    uint64_t v2_bytes = cgroup_limit_bytes("0::/", "/sys/fs/cgroup", "/memory.max");
+    uint64_t v1_bytes = cgroup_limit_bytes(":memory:/", "/sys/fs/cgroup/memory", "/memory.limit_in_bytes");
+    uint64_t cgroup_bytes = MIN(v1_bytes, v2_bytes);
+
+    return slurm_mib ? MIN(slurm_mib * MIB, cgroup_bytes) : cgroup_bytes;
 }

@@ -171,6 +171,9 @@ void agent_worker_stop(struct agent_worker *worker);
 void agent_tenure_init(struct agent_worker *worker);
 void agent_tenure_note_work(struct agent_worker *worker);
 
+/* The memory that a batch system lets this agent and its guests have, or UINT64_MAX. */
+uint64_t agent_tenure_granted_bytes(const struct agent_options *options);
+
 /* Whether the attempt, judged by its job's last task here, would be cut off with nothing saved. */
 bool agent_tenure_is_too_short(const struct agent_attempt *attempt);
 

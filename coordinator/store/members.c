@@ -122,7 +122,7 @@ static int redeem(struct coord_store *store, const msg_Hello *hello, struct coor
 }
 
 /* A clone is let in by the credential that it was copied with, and counts as having joined by the same token.
- */
+ * A pilot has none, since its token is for one agent. */
 static bool admit_clone(struct coord_store *store, const msg_Hello *hello, struct coord_member *out_member)
 {
     struct digest original = digest_of(hello->original);
@@ -130,6 +130,7 @@ static bool admit_clone(struct coord_store *store, const msg_Hello *hello, struc
 
     if (hello->role != msg_ROLE_AGENT || hello->original.size != WIRE_SECRET_BYTES ||
         !find_member(store, original, &from) || from.role != msg_ROLE_AGENT ||
+        coord_store_is_pilot(store, from.id) ||
         SQL_NUMBER(store->sql, "SELECT revoked FROM member WHERE id = ?", SQL_INT(from.id)))
         return false;
     *out_member = from;

@@ -56,6 +56,7 @@ static void take_news(struct disp_fleet *fleet, struct disp_pilot *pilot, const 
         base_log("batch job %s has joined as " WIRE_PILOT_NAME ".", pilot->job, pilot->number);
     if (seen->has_worked && !pilot->seen.has_worked)
         fleet->strikes = 0;
+    pilot->had_tasks |= seen->running > 0;
     pilot->seen = *seen;
 }
 
@@ -111,9 +112,12 @@ static void report_vain(const struct disp_fleet *fleet, const struct disp_pilot 
         base_warn("batch job %s ended %s, and left no log in %s.", pilot->job, how, fleet->roll.folder);
 }
 
-static void bury(struct disp_fleet *fleet, struct disp_pilot *pilot)
+static void bury(struct disp_fleet *fleet, struct disp_pilot *pilot, const msg_Backlog *backlog)
 {
-    if (fleet->has_backlog && !pilot->seen.has_worked && !pilot->is_cancelled && !pilot->is_inherited) {
+    /* Its tasks need not be waiting: its lease may still hold them, or the next pilot have them already. */
+    bool was_needed = backlog->tasks || (backlog->jobs && pilot->had_tasks);
+
+    if (was_needed && !pilot->seen.has_worked && !pilot->is_cancelled && !pilot->is_inherited) {
         report_vain(fleet, pilot);
         /* Those that were submitted together fail as one. */
         fleet->strikes += pilot->strikes == fleet->strikes;
@@ -225,7 +229,7 @@ bool disp_fleet_tend(struct disp_fleet *fleet)
     note_backlog(fleet, &backlog);
     for (guint i = pilots->len; i-- > 0;)
         if (((const struct disp_pilot *)pilots->pdata[i])->has_ended)
-            bury(fleet, pilots->pdata[i]);
+            bury(fleet, pilots->pdata[i], &backlog);
 
     bool has_lasted = base_seconds_since(fleet->backlog_mono_ns) >= fleet->options.patience_s;
     if (is_due(&fleet->cancelling)) {

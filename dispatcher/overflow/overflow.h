@@ -17,7 +17,7 @@ struct disp_pilot {
     uint32_t number;
     char *job;      /* what the batch system calls it */
     msg_Pilot seen; /* by the pool, when it was last asked */
-    bool is_cancelled, has_ended;
+    bool had_tasks, is_cancelled, has_ended;
     bool is_inherited; /* from an earlier run, whose failures are not this one's */
     unsigned strikes;  /* the fleet's, when it was submitted */
 };

@@ -1,14 +1,16 @@
 """`fallow overflow` on a real Slurm, and the agent's options that pilots use."""
 
 import contextlib
+import os
 import re
+import shutil
 import signal
 import sqlite3
 import subprocess
 
 import pytest
 from conftest import NOBODY
-from harness import CRASH, PATIENCE_S, Pool, wait_for
+from harness import CRASH, PATIENCE_S, Daemon, Pool, wait_for
 from slurm import Slurm, missing
 
 BRISK = "--patience", "0.1", "--idle", "1"
@@ -146,6 +148,26 @@ def test_pilots_that_die_at_start_are_given_up_with_their_last_words(pool):
     assert (ann.work / "asked").read_text() == "ppn=8,walltime=01:30:00\n" * 3
 
 
+def test_a_pilot_that_loses_its_task_has_failed_though_the_task_no_longer_waits(pool):
+    """The batch system reports the first one's end only once the second has the task."""
+    ann = pool.add_user("ann")
+    starts, looks, pids = (ann.work / name for name in ("starts", "looks", "pids"))
+    starts.touch()
+    submit = script(ann, "submit", "cat > script; sh script > $1 2>&1 & echo $! >> pids; wc -l < pids")
+    status = script(ann, "status", "echo >> looks; seq $(wc -l < starts) 9")
+    ann.detach(f"echo {{}} >> {starts}; sleep 1000", ":::", "a")
+    with overflow(ann, "--submit", f"{submit} {{log}}", "--status", status, "--cancel", "true", "--idle", "60",
+                  "--time", "2m", "--scratch", ann.work) as (_, said):
+        wait_for(lambda: starts.read_text() and looks.exists())
+        before = len(looks.read_text())
+        wait_for(lambda: len(looks.read_text()) >= before + 2)
+        os.kill(int(pids.read_text().split()[0]), signal.SIGTERM)
+        wait_for(lambda: re.search("batch job 1 (has )?ended", said()))
+    os.kill(int(pids.read_text().split()[1]), signal.SIGTERM)
+    wait_for(lambda: not list(ann.work.glob("fallow-agent.*")))
+    assert "batch job 1 ended with no task done" in said()
+
+
 def take_token(user):
     """Of a pilot that stays queued."""
     user.detach("true", ":::", "a")
@@ -179,6 +201,17 @@ def test_a_pilots_token_goes_with_the_credential_that_asked_for_it(pool):
     assert "has been revoked" in run_agent(pool, token)
 
 
+def test_a_pilot_has_no_clones(pool):
+    command = [pool.programs / "fallow-agentd", "--leave-idle", "60"]
+    pool.agents.append(Daemon([*command, "--join", take_token(pool.add_user("ann"))], pool.folder / "pilot"))
+    identity = pool.agents[0].state / "worker/identity"
+    wait_for(lambda: identity.exists() and "is here" in pool.coordinator.log)
+    (pool.folder / "copy/worker").mkdir(parents=True)
+    shutil.copy(identity, pool.folder / "copy/worker")
+    pool.agents.append(copy := Daemon(command, pool.folder / "copy"))
+    assert copy.process.wait(PATIENCE_S) == 2 and "does not know this credential" in copy.log
+
+
 def test_an_admin_can_forbid_pilots(pool):
     ann = pool.add_user("ann")
     token = take_token(ann)
@@ -192,6 +225,22 @@ def test_an_agent_that_cannot_reach_the_pool_leaves(pool):
     token = pool.invite("agent", "--for", "ann")
     pool.coordinator.stop()
     assert "without the pool" in run_agent(pool, token, "--leave-idle", "0.3")
+
+
+def test_a_temporary_folder_goes_after_an_error_at_start(pool):
+    assert "token" in run_agent(pool, "nonsense")
+
+
+@pytest.mark.parametrize("grant", [{"SLURM_MEM_PER_NODE": "200"},
+                                   {"SLURM_MEM_PER_CPU": "100", "SLURM_CPUS_ON_NODE": "2"}])
+def test_a_pilot_offers_only_the_memory_that_it_was_granted(pool, monkeypatch, grant):
+    ann = pool.add_user("ann")
+    for size in "150M", "300M":
+        ann.detach("--mem", size, f"touch {pool.folder}/{{}}", ":::", size)
+    for name, value in grant.items():
+        monkeypatch.setenv(name, value)
+    run_agent(pool, pool.invite("agent", "--for", "ann"), "--leave-idle", "2", "--leave-within", "1h")
+    assert [path.name for path in pool.folder.glob("*0M")] == ["150M"]
 
 
 def test_an_agent_whose_time_is_up_sends_its_checkpoints(pool):
