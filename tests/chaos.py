@@ -12,7 +12,7 @@ import threading
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Self
 
 from harness import CRASH, PATIENCE_S, Daemon, Pool, User, children_of, wait_for
 
@@ -199,32 +199,34 @@ class Chaos:
 
     def run(self, n_faults: int) -> None:
         faults = [self.kill_coordinator, self.kill_agent, self.kill_dispatcher, self.pause, self.partition]
-        try:
-            for _ in range(n_faults):
-                if self.random.random() < 0.25:
-                    self.await_progress()
-                time.sleep(self.random.expovariate(1 / 0.04))
-                if self.random.random() < 0.6:
-                    self.mend()
-                self.keep_busy()
-                fault = self.random.choice(faults)
-                self.counts[fault.__name__] += 1
-                fault()
-            self.mend()
-            wait_for(self.delivery.reap, "the last job")
-            self.await_pool()
-            assert [job["state"] for job in self.user.json("jobs")] == ["done"] * min(self.n_jobs, 1000)
-        finally:
-            self.mend()
-            self.delivery.process.kill()
-            self.delivery.process.wait()
-            for cable in self.cables:
-                cable.close()
+        for _ in range(n_faults):
+            if self.random.random() < 0.25:
+                self.await_progress()
+            time.sleep(self.random.expovariate(1 / 0.04))
+            if self.random.random() < 0.6:
+                self.mend()
+            self.keep_busy()
+            fault = self.random.choice(faults)
+            self.counts[fault.__name__] += 1
+            fault()
+        self.mend()
+        wait_for(self.delivery.reap, "the last job")
+        self.await_pool()
+        assert [job["state"] for job in self.user.json("jobs")] == ["done"] * min(self.n_jobs, 1000)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.mend()
+        self.delivery.process.kill()
+        self.delivery.process.wait()
+        for cable in self.cables:
+            cable.close()
 
 
 def run(programs: Path, folder: Path, seed: int, n_faults: int) -> Chaos:
     print(f"chaos with seed {seed}", flush=True)
-    with Pool(programs, folder) as pool:
-        chaos = Chaos(pool, seed)
+    with Pool(programs, folder) as pool, Chaos(pool, seed) as chaos:
         chaos.run(n_faults)
     return chaos
