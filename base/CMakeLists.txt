@@ -1,4 +1,4 @@
-add_library(base STATIC files.c hours.c log.c paths.c text.c)
+add_library(base STATIC files.c hours.c input.c log.c paths.c text.c)
 target_link_libraries(base PUBLIC PkgConfig::GLIB Threads::Threads)
 
 add_library(base_config STATIC config.c)

@@ -5,12 +5,14 @@
 #include <ini.h>
 #include <stdio.h>
 
+#include "base/input.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/text.h"
 
 /* What inih's buffer holds besides a line's end. */
 #define LINE_MAX_BYTES (INI_MAX_LINE - 3)
+#define FILE_MAX_BYTES MIB
 #define HELP_INDENT 22
 #define DURATION_MAX_S (365 * 86400)
 
@@ -99,14 +101,12 @@ static char *find_mark(char *line, char mark)
 static int read_file(const char *path, GArray *out_list, char **out_why)
 {
     g_autofree char *text = NULL;
-    g_autoptr(GError) failure = NULL;
-    int error = 0;
+    int error = base_input_read(path, FILE_MAX_BYTES, "Check that it is the right file.", &text, out_why);
 
-    if (!g_file_get_contents(path, &text, NULL, &failure))
-        return base_fail(out_why, failure->code == G_FILE_ERROR_NOENT ? -ENOENT : -EIO, "%s.",
-                         failure->message);
+    if (error < 0)
+        return error;
 
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    g_auto(GStrv) lines = g_strsplit_set(text, "\n", -1);
     for (unsigned i = 0; lines[i]; i++) {
         struct setting setting = {.line = i + 1};
         char *line = g_strstrip(lines[i]), *comment = find_mark(line, '#');

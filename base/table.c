@@ -1,15 +1,15 @@
 #include "base/table.h"
 
 #include <csv.h>
-#include <fcntl.h>
 #include <math.h>
 
-#include "base/auto.h"
-#include "base/files.h"
+#include "base/input.h"
 #include "base/log.h"
 
 #define SEPARATORS ",;\t|"
 #define HEADER_WITHIN_BYTES (64 * KIB)
+/* Each takes a pointer, even if its row ends before it. */
+#define MAX_CELLS 64000000
 #define RULE_MIN_LENGTH 3
 #define NUMBER_MAX_LENGTH 63
 
@@ -41,13 +41,22 @@ static int find_name(char *const *names, size_t count, const char *name)
     return -1;
 }
 
+static void add_cell(const struct reader *reader, char *cell)
+{
+    if (reader->table->cells->len == MAX_CELLS)
+        base_die(BASE_EXIT_USAGE,
+                 "%s, line %u: the table has more than %d million cells.\n"
+                 "Keep only the rows and columns that you need.",
+                 reader->table->path, reader->line, MAX_CELLS / 1000000);
+    g_ptr_array_add(reader->table->cells, cell);
+}
+
 static void on_cell(void *text, size_t size, void *context)
 {
     struct reader *reader = context;
     char *cell = size ? g_string_chunk_insert_len(reader->table->storage, text, (gssize)size) : "";
 
-    g_ptr_array_add(reader->table->cells,
-                    !size || (reader->exact && reader->table->n_columns) ? cell : g_strstrip(cell));
+    add_cell(reader, !size || (reader->exact && reader->table->n_columns) ? cell : g_strstrip(cell));
 }
 
 static bool is_header(const struct reader *reader)
@@ -112,7 +121,7 @@ static void on_row(int end, void *context)
                        "even if empty.",
                        written_end - reader->row_start, table->n_columns, table->separator);
     while (cells->len - reader->row_start < table->n_columns)
-        g_ptr_array_add(cells, cells->len < written_end ? "" : (char *)base_table_filler);
+        add_cell(reader, cells->len < written_end ? "" : (char *)base_table_filler);
     reader->row_start = cells->len;
 }
 
@@ -141,24 +150,11 @@ static void parse(struct reader *reader, const char *text)
 
 static char *read_text(const char *path)
 {
-    AUTO_CLOSE int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    GString *text = g_string_new(NULL);
-    char block[64 * KIB];
-    ssize_t size = fd < 0 ? -errno : 1;
+    char *text, *why;
 
-    while (size > 0 && text->len <= BASE_TABLE_MAX_BYTES &&
-           (size = base_read_all(fd, block, sizeof block)) > 0)
-        g_string_append_len(text, block, size);
-    if (size < 0)
-        base_die(BASE_EXIT_USAGE, "cannot read %s: %s.\nCheck its name and its permissions.", path,
-                 g_strerror((int)-size));
-    if (text->len > BASE_TABLE_MAX_BYTES)
-        base_die(BASE_EXIT_USAGE, "%s is larger than 256 MiB.\nKeep only its latest rows.", path);
-    if (strlen(text->str) < text->len)
-        base_die(BASE_EXIT_USAGE, "%s is not UTF-8 text.\nSave it as CSV, in UTF-8.", path);
-    if (g_str_has_prefix(text->str, "\xef\xbb\xbf"))
-        g_string_erase(text, 0, 3);
-    return g_string_free(text, FALSE);
+    if (base_input_read(path, BASE_TABLE_MAX_BYTES, "Keep only the rows that you need.", &text, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
+    return text;
 }
 
 static struct base_table *new_table(const char *path, char separator)

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "dispatcher/estimate/estimate.h"
 
+#define MAX_RUNS 1000000
 #define NUMBERS_PER_SLIP 3
 
 static bool is_missing(const char *cell)
@@ -40,17 +41,23 @@ static bool is_number(const struct base_table *table, size_t row, size_t column)
     return base_table_number(table, base_table_cell(table, row, column), &number);
 }
 
-static bool is_alone_in_column(const struct base_table *table, size_t row, size_t column)
+/* `repeats` has, for each column that has been asked about, whether each of its texts comes again. */
+static bool is_alone_in_column(const struct base_table *table, GHashTable **repeats, size_t row,
+                               size_t column)
 {
-    for (size_t other = 0; other < table->n_rows; other++)
-        if (other != row &&
-            strcmp(base_table_cell(table, row, column), base_table_cell(table, other, column)) == 0)
-            return false;
-    return true;
+    if (!repeats[column]) {
+        repeats[column] = g_hash_table_new(g_str_hash, g_str_equal);
+        for (size_t other = 0; other < table->n_rows; other++) {
+            char *cell = (char *)base_table_cell(table, other, column);
+            g_hash_table_insert(repeats[column], cell,
+                                GINT_TO_POINTER(g_hash_table_contains(repeats[column], cell)));
+        }
+    }
+    return !g_hash_table_lookup(repeats[column], base_table_cell(table, row, column));
 }
 
 /* A spreadsheet's last row may sum up the others. Its label is no category if no other row has it. */
-static void refuse_summary(const struct base_table *table)
+static void refuse_summary(const struct base_table *table, GHashTable **repeats)
 {
     static const char *const labels[] = {"total", "totals", "total:", "grand total", "sum", "average", NULL};
     size_t last = table->n_rows - 1;
@@ -59,7 +66,7 @@ static void refuse_summary(const struct base_table *table)
         const char *cell = base_table_cell(table, last, column);
         g_autofree char *lower = g_ascii_strdown(cell, -1);
 
-        if (g_strv_contains(labels, lower) && is_alone_in_column(table, last, column))
+        if (g_strv_contains(labels, lower) && is_alone_in_column(table, repeats, last, column))
             base_table_die(table, last,
                            "\"%s\" looks like a summary of the runs above.\nRemove the row, or if it is a "
                            "run, rename that value.",
@@ -69,7 +76,8 @@ static void refuse_summary(const struct base_table *table)
 
 /* The row's first word, "" if it has only missing cells, or NULL if it has something of a run: a time, a
  * number, or a category that another row has. */
-static const char *stray_text(const struct base_table *table, size_t row, size_t seconds_column)
+static const char *stray_text(const struct base_table *table, GHashTable **repeats, size_t row,
+                              size_t seconds_column)
 {
     const char *text = "";
 
@@ -78,7 +86,7 @@ static const char *stray_text(const struct base_table *table, size_t row, size_t
     for (size_t column = table->n_columns; column-- > 0;) {
         if (is_missing(base_table_cell(table, row, column)))
             continue;
-        if (is_number(table, row, column) || !is_alone_in_column(table, row, column))
+        if (is_number(table, row, column) || !is_alone_in_column(table, repeats, row, column))
             return NULL;
         text = base_table_cell(table, row, column);
     }
@@ -95,10 +103,11 @@ static bool has_numbers(const struct base_table *table, size_t seconds_column)
     return false;
 }
 
-static bool starts_with_units(const struct base_table *table, size_t seconds_column, bool is_numeric)
+static bool starts_with_units(const struct base_table *table, GHashTable **repeats, size_t seconds_column,
+                              bool is_numeric)
 {
     const char *unit = base_table_cell(table, 0, seconds_column),
-               *text = stray_text(table, 0, seconds_column);
+               *text = stray_text(table, repeats, 0, seconds_column);
 
     if (text)
         return *text ? is_numeric : table->n_columns > 1;
@@ -106,9 +115,10 @@ static bool starts_with_units(const struct base_table *table, size_t seconds_col
                                 0);
 }
 
-static void refuse_remark(const struct base_table *table, size_t row, size_t seconds_column)
+static void refuse_remark(const struct base_table *table, GHashTable **repeats, size_t row,
+                          size_t seconds_column)
 {
-    const char *text = stray_text(table, row, seconds_column);
+    const char *text = stray_text(table, repeats, row, seconds_column);
 
     if (text && *text)
         base_table_die(table, row,
@@ -191,9 +201,14 @@ static void raise_zeros(struct disp_run_log *log)
 struct disp_run_log *disp_run_log_read(const char *path)
 {
     struct base_table *table = base_table_read(path, (const char *[]){"seconds", NULL});
+
+    if (table->n_rows > MAX_RUNS)
+        base_table_die(table, MAX_RUNS, "a log has at most 1,000,000 runs.\nKeep only the latest.");
+
+    g_autofree GHashTable **repeats = g_new0(GHashTable *, table->n_columns);
     size_t seconds_column = (size_t)base_table_column(table, "seconds");
     bool is_numeric = has_numbers(table, seconds_column);
-    size_t first_row = table->n_rows > 1 && starts_with_units(table, seconds_column, is_numeric);
+    size_t first_row = table->n_rows > 1 && starts_with_units(table, repeats, seconds_column, is_numeric);
     size_t n_runs = table->n_rows - first_row;
     g_autofree char *name = g_path_get_basename(path);
     struct disp_run_log *log = g_new(struct disp_run_log, 1);
@@ -201,7 +216,7 @@ struct disp_run_log *disp_run_log_read(const char *path)
     *log = (struct disp_run_log){base_text_printable(bytes_of_text(name)), n_runs,
                                  g_new0(struct sc_cost_task, n_runs), g_new0(float, n_runs),
                                  g_new0(struct sc_estimate, n_runs)};
-    refuse_summary(table);
+    refuse_summary(table, repeats);
     if (table->n_columns - 1 > SC_COST_VALUES)
         base_log("%s has %zu parameters, and only the first %d are used.\nPut those that matter first.", path,
                  table->n_columns - 1, SC_COST_VALUES);
@@ -209,12 +224,14 @@ struct disp_run_log *disp_run_log_read(const char *path)
         log->real_s[row - first_row] = read_seconds(table, row, seconds_column);
         read_values(table, row, seconds_column, &log->tasks[row - first_row]);
         if (is_numeric)
-            refuse_remark(table, row, seconds_column);
+            refuse_remark(table, repeats, row, seconds_column);
     }
     for (size_t column = 0; column < table->n_columns; column++)
         if (column != seconds_column)
             mention_word_among_numbers(table, first_row, column);
     raise_zeros(log);
+    for (size_t column = 0; column < table->n_columns; column++)
+        g_clear_pointer(&repeats[column], g_hash_table_unref);
     base_table_free(table);
     return log;
 }

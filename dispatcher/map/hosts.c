@@ -2,12 +2,13 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/input.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "dispatcher/map/files.h"
 
 #define NAME_LETTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_@"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define FILE_MAX_BYTES (64 * MIB)
 
 static uint32_t cores_of(const struct map_topology *topology, uint32_t asked)
 {
@@ -26,18 +27,14 @@ static uint32_t cores_of(const struct map_topology *topology, uint32_t asked)
 /* The first word of each line. Batch systems repeat a host for each of its cores. */
 static GPtrArray *read_names(const char *path)
 {
-    g_autofree char *text = NULL;
-    g_autoptr(GError) error = NULL;
+    g_autofree char *text = NULL, *why = NULL;
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     GPtrArray *names = g_ptr_array_new_with_free_func(g_free);
 
-    if (!g_file_get_contents(path, &text, NULL, &error))
-        base_die(BASE_EXIT_USAGE, "%s.\nGive --hostfile a file with a machine on each line.", error->message);
-
-    g_auto(GStrv) lines = g_strsplit_set(
-        text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0), "\r\n", -1);
-    for (unsigned i = 0; lines[i]; i++) {
-        char *name = g_strchug(lines[i]);
+    if (base_input_read(path, FILE_MAX_BYTES, "Name each machine once.", &text, &why) < 0)
+        base_die(BASE_EXIT_USAGE, "%s", why);
+    for (char *rest = text; rest;) {
+        char *name = g_strchug(strsep(&rest, "\r\n"));
         name[strcspn(name, " \t#")] = '\0';
         if (name[strspn(name, NAME_LETTERS)])
             base_die(BASE_EXIT_USAGE,

@@ -5,12 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "tasks/md/dispatcher/dispatcher.h"
 
 #define BLANKS " \t"
 #define MAX_FIELDS 256
 #define QUOTED_LENGTH 40
+#define MIB ((size_t)1 << 20)
+#define FILE_MAX_MIB 4096
+#define PIPE_MAX_MIB 256
 
 enum column {
     SPECIES,
@@ -57,22 +61,39 @@ __attribute__((format(printf, 2, 3), noreturn)) static void refuse(const struct 
     reader->job->fail(reader->job, "%s, line %zu: %s", reader->path, reader->line, cause);
 }
 
+/* No more than a file's size: a pipe or a device may never end. */
+static size_t most_bytes_of(struct fallow_job *job, FILE *file, const char *path)
+{
+    struct stat status;
+
+    if (!file || fstat(fileno(file), &status) < 0)
+        job->fail(job, "cannot read %s: %s.", path, strerror(errno));
+    if ((size_t)status.st_size > FILE_MAX_MIB * MIB)
+        job->fail(job, "%s is larger than %d MiB. Keep only its last frame.", path, FILE_MAX_MIB);
+    return S_ISREG(status.st_mode) ? (size_t)status.st_size : PIPE_MAX_MIB * MIB;
+}
+
 static char *read_text(struct fallow_job *job, const char *path)
 {
     FILE *file = fopen(path, "re");
-    char *text = NULL;
-    size_t room = 0;
+    size_t most = most_bytes_of(job, file, path), size = 0;
+    char *text = calloc(most + 1, 1);
+    bool is_text = true;
 
-    if (!file)
-        job->fail(job, "cannot read %s: %s.", path, strerror(errno));
-    ssize_t size = getdelim(&text, &room, '\0', file);
-    int error = size < 0 && !feof(file) ? errno : 0;
+    for (size_t got = 1; text && is_text && got; size += got) {
+        got = fread(text + size, 1, most - size < MIB ? most - size : MIB, file);
+        is_text = !memchr(text + size, 0, got);
+    }
+    bool has_more = getc(file) != EOF;
+    int error = !text ? ENOMEM : ferror(file) ? errno : 0;
     fclose(file);
-    if (size > 0 && text[size - 1])
+    if (!error && size && is_text && !has_more)
         return text;
     free(text);
     if (error)
         job->fail(job, "cannot read %s: %s.", path, strerror(error));
+    if (is_text && has_more)
+        job->fail(job, "%s goes on after %zu MiB. Save its last frame as a file.", path, most / MIB);
     job->fail(job, "%s, line 1: %s", path,
               size > 0 ? "this is not plain text. Unpack it, or save it as UTF-8." : "the file is empty.");
 }
