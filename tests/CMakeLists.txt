@@ -37,6 +37,10 @@ add_suite(web coord_store m)
 target_sources(test_web PRIVATE ../coordinator/peers/week.c)
 add_suite(yield sched_core)
 
+if(FALLOW_SANITIZE)
+  add_subdirectory(fuzz)
+endif()
+
 foreach(saves 0 1)
   add_library(probe${saves} MODULE e2e/probe.c)
   set_target_properties(probe${saves} PROPERTIES PREFIX "")

@@ -92,9 +92,8 @@ static GString *read_slot(const struct disp_record *record, int slot, msg_SavedR
     if (memcmp(hash, content, sizeof hash) != 0)
         return NULL;
 
-    GString *storage = bytes_copy(encoded);
-    WIRE_DECODE(bytes_of(storage), SavedRound, out_round);
-    return storage;
+    g_autoptr(GString) storage = bytes_copy(encoded);
+    return WIRE_DECODE(bytes_of(storage), SavedRound, out_round) ? g_steal_pointer(&storage) : NULL;
 }
 
 bool disp_record_load(struct disp_record *record, msg_SavedRound *out_round)

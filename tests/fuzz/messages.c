@@ -1,0 +1,126 @@
+/* What comes over the network. */
+#include <fcntl.h>
+#include <pb_common.h>
+#include <sys/stat.h>
+
+#include "base/auto.h"
+#include "base/files.h"
+#include "tests/fuzz/fuzz.h"
+#include "wire/files/bundle.h"
+#include "wire/format/platform.h"
+#include "wire/format/software.h"
+#include "wire/format/ticket.h"
+
+/* What was decoded can be passed on, and arrives the same. */
+static bool parse_frames(struct bytes input)
+{
+    msg_Message message, copy;
+
+    while (wire_frame_next(&input, WIRE_FRAME_MAX_BYTES, &message) > 0) {
+        g_autoptr(GString) once = wire_message_copy(&message, &copy);
+        g_autoptr(GString) twice = wire_message_copy(&copy, &message);
+        assert(g_string_equal(once, twice));
+    }
+    return input.size == 0;
+}
+
+static void make_frames(GString *out)
+{
+    pb_field_iter_t field;
+    msg_Message message = {0};
+
+    wire_frame_add(out, WIRE_MESSAGE(pull, .cursor = 7));
+    for (bool more = pb_field_iter_begin(&field, &msg_Message_msg, &message); more;
+         more = pb_field_iter_next(&field))
+        wire_frame_add(out, &(msg_Message){.which_body = field.tag});
+}
+
+static bool parse_spec(struct bytes input)
+{
+    msg_JobSpec spec;
+
+    if (!WIRE_DECODE(input, JobSpec, &spec))
+        return false;
+    g_strfreev(wire_list_to_strings(spec.words));
+    g_free(wire_platform_lack((msg_Platform){0}, spec.needs));
+    return wire_software_is_valid(&spec);
+}
+
+static void make_spec(GString *out)
+{
+    g_autoptr(GString) words = g_string_new(NULL);
+    g_autoptr(GString) bundles = g_string_new(NULL);
+
+    wire_list_add(words, bytes_of_text("echo {}"));
+    WIRE_LIST_ADD(bundles, Bundle, (&(msg_Bundle){bytes_of_text("/home/ann/env"), .has_blob = true}));
+    wire_encode(out, &msg_JobSpec_msg,
+                &(msg_JobSpec){.words = bytes_of(words),
+                               .bundles = bytes_of(bundles),
+                               .has_needs = true,
+                               .needs = {.features = 6, .libc = wire_platform_libc("2.36")}});
+}
+
+static bool parse_token(struct bytes input)
+{
+    g_autofree char *why = NULL;
+    return wire_ticket_parse(fuzz_text(input), &(msg_Ticket){0}, &why) == 0;
+}
+
+static void make_token(GString *out)
+{
+    g_autofree char *token = wire_ticket_format(&(msg_Ticket){.address = "pool.example:7411"});
+    g_string_append(out, token);
+}
+
+/* What lies behind a token's checksum, which no mutation gets past. */
+static bool parse_ticket(struct bytes input)
+{
+    msg_Ticket ticket;
+
+    if (!WIRE_DECODE(input, Ticket, &ticket))
+        return false;
+
+    g_autofree char *token = wire_ticket_format(&ticket);
+    assert(parse_token(bytes_of_text(token)));
+    assert(wire_role_name(ticket.role) && wire_ticket_taker(&ticket));
+    return true;
+}
+
+static void make_ticket(GString *out)
+{
+    wire_encode(out, &msg_Ticket_msg, &(msg_Ticket){.address = "pool.example:7411", .role = msg_ROLE_USER});
+}
+
+/* Nothing is made beside the folder, although the seed has a link to there. */
+static bool parse_bundle(struct bytes input)
+{
+    const char *outer = fuzz_path("outer"), *inner = fuzz_path("outer/inner");
+
+    g_mkdir_with_parents(inner, 0700);
+    AUTO_CLOSE int from_fd = open(fuzz_file(input), O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int dir_fd = open(inner, O_PATH | O_CLOEXEC);
+    int error = wire_bundle_unpack(from_fd, dir_fd);
+
+    assert(base_remove_tree(AT_FDCWD, inner) == 0 && rmdir(outer) == 0);
+    return !error;
+}
+
+static void make_bundle(GString *out)
+{
+    const msg_Piece pieces[] = {
+        {msg_PIECE_FOLDER, bytes_of_text("top"), 0755},
+        {msg_PIECE_LINK, bytes_of_text("top/b"), .data = bytes_of_text("../..")},
+        {msg_PIECE_FOLDER, bytes_of_text("top/c"), 0500},
+        {msg_PIECE_FILE, bytes_of_text("top/c/d"), 0644, 1000000001, bytes_of_text("one")},
+        {msg_PIECE_MORE, .data = bytes_of_text("two")},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++)
+        WIRE_LIST_ADD(out, Piece, &pieces[i]);
+}
+
+const struct fuzz_target fuzz_messages[] = {
+    {"frames", parse_frames, .make_seed = make_frames}, {"spec", parse_spec, .make_seed = make_spec},
+    {"token", parse_token, .make_seed = make_token},    {"ticket", parse_ticket, .make_seed = make_ticket},
+    {"bundle", parse_bundle, .make_seed = make_bundle}, {NULL},
+};
