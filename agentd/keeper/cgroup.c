@@ -200,8 +200,9 @@ int agent_cgroup_add_cell(const struct agent_cgroup *cgroup, uint64_t number,
         /* Enough to be swapped out whole for the owner, and no more. */
         agent_cgroup_set(fd, "memory.swap.max", limits->memory_bytes);
         agent_cgroup_set(fd, "memory.oom.group", 1);
-        agent_cgroup_set(fd, "pids.max", AGENT_THREADS_HARD_LIMIT(limits->threads));
     }
+    if (fd >= 0)
+        agent_cgroup_set(fd, "pids.max", AGENT_THREADS_HARD_LIMIT(limits->threads));
     return fd;
 }
 

@@ -44,6 +44,7 @@ static bool flag_of(sd_bus *bus, const char *session, const char *name)
     return value;
 }
 
+/* From systemd 256 on, people also have sessions of such classes as "user-early". */
 static bool is_in_use(sd_bus *bus, const char *session)
 {
     g_autofree char *class = NULL, *type = NULL;
@@ -51,7 +52,7 @@ static bool is_in_use(sd_bus *bus, const char *session)
 
     if (sd_bus_get_property_string(bus, SESSION(session), "Class", NULL, &class) < 0 ||
         sd_bus_get_property_string(bus, SESSION(session), "Type", NULL, &type) < 0 ||
-        strcmp(class, "user") != 0 || !flag_of(bus, session, "Active") ||
+        !g_str_has_prefix(class, "user") || !flag_of(bus, session, "Active") ||
         flag_of(bus, session, "LockedHint") || flag_of(bus, session, "IdleHint"))
         return false;
     if (g_strv_contains((const char *[]){"x11", "wayland", "mir", NULL}, type))

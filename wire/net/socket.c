@@ -89,7 +89,10 @@ static int start_connection(int fd, const struct sockaddr *address, socklen_t si
 {
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){CONNECT_TIMEOUT_S}, sizeof(struct timeval));
     if (TEMP_FAILURE_RETRY(connect(fd, address, size)) < 0)
-        return errno == EINPROGRESS ? -ETIMEDOUT : -errno;
+        /* How the time runs out: at the first try, after a signal, and on a Unix socket. */
+        return errno == EINPROGRESS || errno == EALREADY || (errno == EAGAIN && address->sa_family == AF_UNIX)
+                   ? -ETIMEDOUT
+                   : -errno;
     return 0;
 }
 
@@ -127,7 +130,8 @@ static int open_host(const char *host, uint16_t port, socket_action *action, cha
     int fd = -EADDRNOTAVAIL;
 
     if (status != 0)
-        return base_fail(out_why, -EHOSTUNREACH, "%s", gai_strerror(status));
+        return base_fail(out_why, -EHOSTUNREACH, "%s",
+                         status == EAI_SYSTEM ? g_strerror(errno) : gai_strerror(status));
     for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
         fd = open_socket(each->ai_addr, each->ai_addrlen, action);
     freeaddrinfo(found);

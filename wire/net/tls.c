@@ -4,7 +4,7 @@
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "base/files.h"
 #include "base/log.h"
@@ -60,7 +60,8 @@ static bool get_pin(const X509 *certificate, uint8_t out_pin[WIRE_HASH_BYTES])
 int wire_tls_server(const char *path, SSL_CTX **out_tls, uint8_t out_pin[WIRE_HASH_BYTES], char **out_why)
 {
     g_autoptr(SSL_CTX) tls = new_context(TLS_server_method());
-    int error = access(path, F_OK) == 0 ? 0 : make_identity(path);
+    /* A key that is merely out of reach, as behind a link to a disk not yet mounted, is not replaced. */
+    int error = lstat(path, &(struct stat){0}) < 0 && errno == ENOENT ? make_identity(path) : 0;
 
     if (error < 0)
         return base_fail(out_why, error, "cannot make the key %s: %s.\nCheck its folder and free space.",
