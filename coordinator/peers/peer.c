@@ -19,7 +19,10 @@
 
 static void clear(void *memory)
 {
-    g_free(((struct coord_peer *)memory)->address);
+    struct coord_peer *peer = memory;
+
+    g_free(peer->address);
+    g_clear_pointer(&peer->turns, g_rc_box_release);
 }
 
 void coord_peer_release(struct coord_peer *peer)
@@ -108,6 +111,16 @@ static unsigned count_connections(const struct coord_pool *pool, uint32_t member
     return count;
 }
 
+static struct coord_turns *share_turns(const struct coord_pool *pool, uint32_t member)
+{
+    for (const GList *node = pool->members.head; node; node = node->next) {
+        const struct coord_peer *other = node->data;
+        if (other->who.id == member)
+            return g_rc_box_acquire(other->turns);
+    }
+    return g_rc_box_new0(struct coord_turns);
+}
+
 static void welcome(struct coord_request *request)
 {
     struct coord_peer *peer = request->peer;
@@ -122,12 +135,14 @@ static void welcome(struct coord_request *request)
         return;
 
     peer->who = *who;
+    peer->turns = share_turns(pool, who->id);
     peer->fetcher = wire_fetcher_new(peer->link, pool->hash_lane, pool->disk_lane);
     peer->server = wire_server_new(peer->link, pool->disk_lane, coord_transfer_locate, peer);
     wire_timer_stop(&peer->deadline);
     g_queue_unlink(&pool->strangers, &peer->node);
     g_queue_push_tail_link(&pool->members, &peer->node);
     wire_link_set_max_frame(peer->link, WIRE_FRAME_MAX_BYTES);
+    wire_link_keep_pace(peer->link);
 
     msg_Message *message = WIRE_MESSAGE(welcome, .version = WIRE_VERSION, .role = who->role,
                                         .personal = who->role == msg_ROLE_AGENT && who->user,

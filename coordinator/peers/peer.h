@@ -8,6 +8,13 @@
 struct coord_agent;
 struct coord_submission;
 
+/* Questions cost little to ask and much to answer, and all work waits for the store. So those from one source
+ * go there a few at a time. */
+struct coord_turns {
+    unsigned n_in_store;
+    GQueue waiting; /* of coord_request */
+};
+
 /* Counted by reference (g_rc_box): requests keep a peer's memory, though not its connection. */
 struct coord_peer {
     struct coord_pool *pool;
@@ -20,6 +27,8 @@ struct coord_peer {
     struct wire_fetcher *fetcher;
     struct wire_server *server;
     unsigned n_requests;
+    struct coord_turns *turns; /* a g_rc_box, shared by the member's connections */
+    bool awaits_turn;
 
     struct coord_agent *agent; /* once registered */
     unsigned n_checkpoints;    /* on their way from it */
@@ -71,6 +80,7 @@ struct coord_request {
     char *why;            /* if `in_store` sets it, the peer is refused, with `fault` */
     msg_Fault fault;
     size_t weight_bytes;
+    struct coord_turns *turns; /* set before it is submitted, if it is to take turns */
 };
 
 /* `size` is that of the struct that embeds it; `peer` and `message` may be NULL. */

@@ -4,10 +4,13 @@
 #include <sys/socket.h>
 
 #include "base/log.h"
+#include "base/queue.h"
 #include "coordinator/web/httpd.h"
 #include "wire/net/socket.h"
 
 #define MAX_CONNECTIONS 256
+/* The library takes none past its limit, so the one that has waited longest makes way before that. */
+#define MAX_WATCHED (MAX_CONNECTIONS - 16)
 /* On loopback everyone has one address, so this holds only beyond it. */
 #define MAX_CONNECTIONS_PER_ADDRESS 32
 #define CONNECTION_BYTES (32 * KIB) /* which a request's headers must fit in */
@@ -30,6 +33,7 @@ struct server {
     struct coord_httpd httpd;
     struct MHD_Daemon *daemon;
     struct wire_timer turn;
+    GQueue watched; /* the exchanges not yet hung up on, by deadline */
 };
 
 /* One for each connection, which carries one request at a time. */
@@ -46,6 +50,8 @@ struct coord_exchange {
     } state;
     enum coord_http_status status;
     struct MHD_Response *response;
+    GList node;
+    GQueue *queue; /* that holds `node`, or NULL */
 };
 
 /* ---- For handlers */
@@ -102,10 +108,17 @@ void coord_http_refuse(struct coord_exchange *exchange, enum coord_http_status s
 
 /* ---- Connections */
 
+static void stop_watching(struct coord_exchange *exchange)
+{
+    wire_timer_stop(&exchange->deadline);
+    base_queue_move(&exchange->node, &exchange->queue, NULL);
+}
+
 static void hang_up(void *context)
 {
-    const struct coord_exchange *exchange = context;
+    struct coord_exchange *exchange = context;
 
+    stop_watching(exchange);
     shutdown(
         exchange->server->httpd.get_connection_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
             ->connect_fd,
@@ -116,7 +129,8 @@ static void await_request(struct coord_exchange *exchange)
 {
     exchange->state = AWAITING_HEADERS;
     g_clear_pointer(&exchange->response, exchange->server->httpd.destroy_response);
-    wire_timer_stop(&exchange->deadline);
+    stop_watching(exchange);
+    base_queue_move(&exchange->node, &exchange->queue, &exchange->server->watched);
     wire_timer_start(exchange->server->setup.loop, &exchange->deadline, EXCHANGE_DEADLINE_MS);
 }
 
@@ -128,10 +142,12 @@ static void on_connection(void *server, struct MHD_Connection *connection, void 
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         *context = exchange = g_new(struct coord_exchange, 1);
-        *exchange = (struct coord_exchange){server, connection, {hang_up, exchange}};
+        *exchange = (struct coord_exchange){server, connection, {hang_up, exchange}, .node = {exchange}};
         await_request(exchange);
+        if (exchange->queue->length > MAX_WATCHED)
+            hang_up(g_queue_peek_head(exchange->queue));
     } else if (exchange) {
-        wire_timer_stop(&exchange->deadline);
+        stop_watching(exchange);
         g_clear_pointer(context, g_free);
     }
 }

@@ -16,6 +16,7 @@ struct coord_web {
     char cookie_name[32];
     double start_unix_s;
     struct wire_timer sample;
+    struct coord_turns turns; /* of all visitors */
 };
 
 struct coord_visit {

@@ -81,6 +81,7 @@ static void visit_page(struct coord_web *web, struct coord_exchange *exchange, c
 
     struct coord_visit *visit = coord_request_new(sizeof *visit, web->pool, NULL, NULL);
     visit->request.job = job;
+    visit->request.turns = &web->turns;
     visit->exchange = exchange;
     visit->page = page;
     visit->now_unix_s = base_unix_s();

@@ -10,6 +10,8 @@
 #define READ_MAX_BYTES (256 * KIB)
 #define BACKLOG_MAX_BYTES (2 * WIRE_BRIEF_MAX_BYTES)
 #define TLS_RECORD_BYTES (16 * KIB)
+/* One AES-GCM key is good for 2^24.5 records (RFC 8446, 5.5), and OpenSSL changes none unasked. */
+#define TLS_KEY_MAX_RECORDS 1024
 
 struct wire_link {
     struct wire_loop *loop;
@@ -20,7 +22,7 @@ struct wire_link {
     GString *(*next_bulk)(void *context);
     void *bulk_context;
     size_t max_frame_bytes;
-    bool paused, finishing;
+    bool paused, finishing, keeps_pace;
     int error; /* the link is over */
 
     struct wire_request receive;
@@ -34,6 +36,7 @@ struct wire_link {
     GString *outgoing; /* for the socket, next */
     GString *sending;  /* on loan to the kernel, from `sent_bytes` on */
     size_t sent_bytes;
+    size_t n_key_records; /* sealed with the present key */
 
     struct wire_timer turn, tick;
     int silent_ticks;
@@ -126,6 +129,16 @@ static void release(struct wire_link *link)
 
 /* ---- Receiving */
 
+static bool awaits_reader(const struct wire_link *link)
+{
+    return link->keeps_pace && link->handler && link->outbox->len > WIRE_BATCH_BYTES;
+}
+
+static bool is_resting(const struct wire_link *link)
+{
+    return link->paused || awaits_reader(link);
+}
+
 static void decrypt(struct wire_link *link)
 {
     size_t size = link->inbox->len, got;
@@ -151,7 +164,7 @@ static void deliver(struct wire_link *link)
     struct bytes stream = bytes_of(link->inbox);
     msg_Message message;
 
-    while (link->handler && !link->paused && !link->error) {
+    while (link->handler && !is_resting(link) && !link->error) {
         int status = wire_frame_next(&stream, link->max_frame_bytes, &message);
         if (status == 0)
             break;
@@ -196,14 +209,22 @@ static void receive_more(struct wire_link *link)
 
 /* ---- Sending */
 
-static void seal(struct wire_link *link, struct bytes plain)
+static bool write_records(struct wire_link *link, struct bytes plain)
 {
     size_t written;
 
+    if (link->n_key_records >= TLS_KEY_MAX_RECORDS && SSL_key_update(link->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+        link->n_key_records = 0;
+    link->n_key_records += plain.size / TLS_RECORD_BYTES + 1;
+    return SSL_write_ex(link->ssl, plain.data, plain.size, &written);
+}
+
+static void seal(struct wire_link *link, struct bytes plain)
+{
     link->recent_bytes += plain.size;
     if (!link->ssl)
         bytes_append(link->outgoing, plain);
-    else if (!SSL_write_ex(link->ssl, plain.data, plain.size, &written))
+    else if (!write_records(link, plain))
         end(link, -EPROTO);
 }
 
@@ -256,6 +277,9 @@ static void on_sent(void *context, int size)
     /* A failed send leaves the end to the receiving side, which may yet hold the peer's reason. */
     if (size < 0 && link->paused)
         end(link, size);
+    /* Its heartbeats lie unread, so this is the peer's sign of life. */
+    if (size > 0 && awaits_reader(link))
+        link->silent_ticks = 0;
     link->sent_bytes = size < 0 ? link->sending->len : link->sent_bytes + (size_t)size;
     wire_link_wake(link);
 }
@@ -271,10 +295,11 @@ static void take_turn(void *context)
         release(link);
         return;
     }
+    /* Before sending, which could end a rest that has left messages undelivered. */
+    if (!link->receive.pending && !is_resting(link))
+        receive_more(link);
     if (!link->send.pending)
         send_more(link);
-    if (!link->receive.pending && !link->paused)
-        receive_more(link);
 }
 
 static void shrink(GString **buffer)
@@ -302,7 +327,7 @@ static void on_tick(void *context)
     struct wire_link *link = context;
 
     if (link->finishing || (!link->paused && ++link->silent_ticks > WIRE_SILENCE_S / WIRE_HEARTBEAT_S)) {
-        end(link, -ETIMEDOUT);
+        end(link, awaits_reader(link) ? -ENOBUFS : -ETIMEDOUT);
         return;
     }
     wire_link_send(link, WIRE_MESSAGE(heartbeat, 0));
@@ -393,6 +418,11 @@ void wire_link_pause(struct wire_link *link, bool paused)
     if (link->paused && !paused)
         wire_link_wake(link);
     link->paused = paused;
+}
+
+void wire_link_keep_pace(struct wire_link *link)
+{
+    link->keeps_pace = true;
 }
 
 void wire_link_set_bulk(struct wire_link *link, GString *(*next)(void *context), void *context)

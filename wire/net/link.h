@@ -42,6 +42,11 @@ void wire_link_set_max_frame(struct wire_link *link, size_t max_frame_bytes);
 /* Back-pressure: a paused link delivers and reads nothing. */
 void wire_link_pause(struct wire_link *link, bool paused);
 
+/* For the side that answers: from now on the link also rests while messages pile up unsent, and ends if its
+ * peer then takes nothing for as long as it may be silent. If both sides did so, they could wait for each
+ * other. */
+void wire_link_keep_pace(struct wire_link *link);
+
 /* `next` gives a frame for the second queue, which the link frees, or NULL. After NULL, call
  * wire_link_wake() when there is one. */
 void wire_link_set_bulk(struct wire_link *link, GString *(*next)(void *context), void *context);
