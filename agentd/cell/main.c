@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agentd/cell/mpi/mpi.h"
+#include "agentd/cell/plugin/plugin.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/paths.h"

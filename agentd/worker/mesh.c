@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "agentd/worker/cells/cells.h"
 #include "agentd/worker/worker.h"
 #include "base/auto.h"
 #include "base/clock.h"

@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "agentd/state.h"
+#include "agentd/worker/cells/cells.h"
 #include "agentd/worker/worker.h"
 #include "base/clock.h"
 #include "base/log.h"

@@ -1,4 +1,5 @@
 /* The worker's loop: its share of the machine, and which attempt starts next. */
+#include "agentd/worker/cells/cells.h"
 #include "agentd/worker/worker.h"
 
 #include <sys/socket.h>

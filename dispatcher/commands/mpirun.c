@@ -8,7 +8,7 @@
 #include "dispatcher/deliver/deliver.h"
 #include "dispatcher/map/files.h"
 #include "dispatcher/pool/client.h"
-#include "dispatcher/session.h"
+#include "dispatcher/session/session.h"
 #include "wire/format/software.h"
 
 static void check_open_mpi(void)

@@ -1,4 +1,4 @@
-/* `fallow run` and `fallow wait`. session.c does their work. */
+/* `fallow run` and `fallow wait`. session/ does their work. */
 #include <getopt.h>
 
 #include "dispatcher/commands/mpirun.h"
@@ -6,7 +6,7 @@
 #include "dispatcher/dry_run.h"
 #include "dispatcher/plugin/plugin.h"
 #include "dispatcher/pool/client.h"
-#include "dispatcher/session.h"
+#include "dispatcher/session/session.h"
 
 static int run_run(const struct disp_command *command, int argc, char **argv)
 {

@@ -1,4 +1,4 @@
-#include "agentd/worker/recorder.h"
+#include "agentd/worker/machine/recorder.h"
 #include "tests/unit/suite.h"
 
 #define FIRST_SLOT INT64_C(3000000)

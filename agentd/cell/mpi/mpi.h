@@ -3,7 +3,8 @@
  * others have written: for a checkpoint, and at the end. */
 #pragma once
 
-#include "agentd/cell/cell.h"
+#include "agentd/cell/sandbox/sandbox.h"
+#include "agentd/cell/saves/saves.h"
 
 /* Where a follower takes the lead's connection, and then the one that brings the daemon's command line. */
 #define CELL_MPI_PORT 7411
