@@ -11,8 +11,9 @@ add_executable(fallow-agentd
   meter/meter.c meter/probe.c meter/stat.c
   worker/mesh.c worker/parting.c worker/uplink.c worker/worker.c
   worker/attempts/attempt.c worker/attempts/checkpoint.c worker/attempts/spool.c
-  worker/cells/cell.c worker/cells/limits.c
-  worker/inputs/cache.c worker/inputs/software.c
+  worker/cells/clock.c worker/cells/ending.c worker/cells/launcher.c worker/cells/limits.c
+  worker/cells/starting.c
+  worker/inputs/arrival.c worker/inputs/cache.c worker/inputs/need.c worker/inputs/software.c
   worker/machine/facts.c worker/machine/history.c worker/machine/outlook.c worker/machine/owner.c
   worker/machine/speed.c worker/machine/tenure.c worker/machine/terms.c)
 target_link_libraries(fallow-agentd PRIVATE
@@ -20,7 +21,7 @@ target_link_libraries(fallow-agentd PRIVATE
 
 # A program of its own, so that a cell holds none of the agent's memory and starts without its libraries.
 add_executable(fallow-cell
-  cell/main.c
+  cell/launcher.c cell/main.c
   cell/files/appends.c cell/files/collect.c cell/files/folder.c cell/files/scratch.c cell/files/standin.c
   cell/guests/output.c cell/guests/process.c cell/guests/pulse.c cell/guests/stopwatch.c cell/guests/tree.c
   cell/mpi/follow.c cell/mpi/gather.c cell/mpi/launch.c cell/mpi/lead.c cell/mpi/network.c cell/mpi/traffic.c

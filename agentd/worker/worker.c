@@ -1,6 +1,6 @@
 /* The worker's loop: its share of the machine, and which attempt starts next. */
-#include "agentd/worker/cells/cells.h"
 #include "agentd/worker/worker.h"
+#include "agentd/worker/cells/cells.h"
 
 #include <sys/socket.h>
 

@@ -6,7 +6,7 @@
 #include "dispatcher/session/state.h"
 
 void disp_session_open_landing(struct disp_session *session, const msg_JobSpec *spec, const char *folder,
-                             uint64_t job, double created_unix_s)
+                               uint64_t job, double created_unix_s)
 {
     disp_bookmark_open(&session->bookmark, session->client->welcome.pool, job, created_unix_s);
     disp_landing_init(&session->landing, folder, session->client->welcome.pool, job);
@@ -20,8 +20,8 @@ void disp_session_pull(struct disp_session *session)
         return;
     session->said_stop = session->leave_status != 0;
     disp_session_send(session,
-                 WIRE_MESSAGE(pull, session->cursor, session->said_stop, session->landing.n_troubles > 0,
-                              disp_joining_is_due(&session->landing)));
+                      WIRE_MESSAGE(pull, session->cursor, session->said_stop, session->landing.n_troubles > 0,
+                                   disp_joining_is_due(&session->landing)));
 }
 
 static void run_delivery(struct wire_work *work)
@@ -40,9 +40,9 @@ static void on_delivered(struct wire_work *work)
     struct disp_session *session = WIRE_WORK_OWNER(work, struct disp_session, deliver);
 
     if (session->batch_error < 0)
-        disp_session_die_detached(session,
-                     session->batch_error == -EPIPE ? BASE_EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE,
-                     session->landing.why);
+        disp_session_die_detached(
+            session, session->batch_error == -EPIPE ? BASE_EXIT_BY_SIGNAL + SIGPIPE : BASE_EXIT_USAGE,
+            session->landing.why);
     g_clear_pointer(&session->batch, buffer_free);
     session->cursor = session->batch_cursor;
     if (session->attached)
@@ -55,8 +55,8 @@ static void on_fetched(void *context, int error, struct bytes content)
 
     if (error < 0 && error != -ECANCELED)
         disp_session_die_detached(session, BASE_EXIT_USAGE,
-                     g_strdup_printf("cannot fetch a result to %s: %s", session->landing.record,
-                                     wire_fetch_explain(error)));
+                                  g_strdup_printf("cannot fetch a result to %s: %s", session->landing.record,
+                                                  wire_fetch_explain(error)));
     session->batch_error = MIN(session->batch_error, error);
     if (--session->n_fetching)
         return;
@@ -93,8 +93,9 @@ static void on_output_fetched(void *context, int error, struct bytes content)
 void disp_session_take_verdict(struct disp_session *session, const msg_Damage *damage)
 {
     if (!damage->confirmed)
-        disp_session_die_detached(session, BASE_EXIT_USAGE,
-                     g_strdup_printf("the output of task %lu was damaged on its way here", damage->task + 1));
+        disp_session_die_detached(
+            session, BASE_EXIT_USAGE,
+            g_strdup_printf("the output of task %lu was damaged on its way here", damage->task + 1));
     session->is_inquiring = false;
     disp_session_pull(session);
 }

@@ -77,7 +77,8 @@ static int on_message(void *context, const msg_Message *message)
 static void use_link(struct disp_session *session)
 {
     session->fetcher = wire_fetcher_new(session->client->link, session->hasher, session->disk);
-    session->server = wire_server_new(session->client->link, session->disk, disp_session_locate_input, session);
+    session->server =
+        wire_server_new(session->client->link, session->disk, disp_session_locate_input, session);
 }
 
 static void lose_link(struct disp_session *session, const char *why)
@@ -86,8 +87,9 @@ static void lose_link(struct disp_session *session, const char *why)
         session->lost_mono_ns = base_mono_ns();
     if (!session->batch &&
         (session->feed || session->leave_status || base_seconds_since(session->lost_mono_ns) > REDIAL_FOR_S))
-        disp_session_die_detached(session, BASE_EXIT_UNREACHABLE,
-                     g_strdup_printf("lost the pool at %s (%s)", session->client->ticket.address, why));
+        disp_session_die_detached(
+            session, BASE_EXIT_UNREACHABLE,
+            g_strdup_printf("lost the pool at %s (%s)", session->client->ticket.address, why));
     disp_screen_draw(0, "the pool does not answer; trying again");
     wire_timer_start(session->client->loop, &session->redial, REDIAL_MS);
 }

@@ -1,4 +1,5 @@
-/* Sending a job: its frames at the link's pace, its files when asked, and more values as the pool takes them. */
+/* Sending a job: its frames at the link's pace, its files when asked, and more values as the pool takes them.
+ */
 #include <stdio.h>
 
 #include "base/log.h"
@@ -72,7 +73,7 @@ void disp_session_take_accepted(struct disp_session *session, const msg_Accepted
     session->accepted = session->attached = true;
     if (!session->detach && !session->landing.record) {
         disp_session_open_landing(session, &session->feed->job.spec, session->folder, session->job,
-                         accepted->created_unix_s);
+                                  accepted->created_unix_s);
         disp_logbook_open(&session->landing, &session->feed->job.spec, session->client->welcome.pool,
                           session->job, true);
     }

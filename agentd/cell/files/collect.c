@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
-#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/files/files.h"
 #include "agentd/cell/guests/guests.h"
+#include "agentd/cell/sandbox/sandbox.h"
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/log.h"

@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/files/files.h"
 #include "agentd/cell/guests/guests.h"
+#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/saves/saves.h"
 #include "base/clock.h"
 #include "base/log.h"

@@ -7,8 +7,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/guests/guests.h"
+#include "agentd/cell/sandbox/sandbox.h"
 #include "base/clock.h"
 
 #define LOOK_US 100000

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "agentd/cell/guests/guests.h"
-#include "base/files.h"
 #include "base/auto.h"
+#include "base/files.h"
 
 /* Of a task with more threads or processes than this, the rest count as asleep. */
 #define CENSUS_MAX 256

@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/files/files.h"
 #include "agentd/cell/guests/guests.h"
 #include "agentd/cell/plugin/plugin.h"
 #include "agentd/cell/plugin/slate.h"
+#include "agentd/cell/sandbox/sandbox.h"
 #include "base/auto.h"
 #include "base/clock.h"
 #include "base/log.h"

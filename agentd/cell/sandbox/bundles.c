@@ -1,8 +1,8 @@
 /* Shows a job's unpacked bundles at their own paths, read-only. A user chose those paths and the links inside
  * the bundles, and this runs as root: so it comes after all other mounts, and follows no link. */
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 
 #include "agentd/cell/sandbox/sandbox.h"
 #include "base/auto.h"

@@ -9,9 +9,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/files/files.h"
 #include "agentd/cell/guests/guests.h"
+#include "agentd/cell/sandbox/sandbox.h"
 #include "agentd/cell/saves/saves.h"
 #include "base/auto.h"
 #include "base/clock.h"

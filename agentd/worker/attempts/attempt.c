@@ -76,6 +76,11 @@ static void end_doubt(void *context)
         report_soon(attempt);
 }
 
+float agent_attempt_resumed_s(const struct agent_attempt *attempt)
+{
+    return attempt->task.saved_s / attempt->worker->facts.index;
+}
+
 int agent_attempt_check_inputs(struct agent_attempt *attempt)
 {
     uint64_t job = attempt->job->brief.job;

@@ -53,6 +53,11 @@ struct agent_attempt {
     uint8_t encoded[];
 };
 
+static inline bool agent_job_is_plugin(const struct agent_job *job)
+{
+    return job->brief.spec.kind == msg_TASK_OPAQUE;
+}
+
 /* ---- attempt.c */
 
 void agent_attempts_init(struct agent_worker *worker);
@@ -75,6 +80,9 @@ void agent_attempts_list(struct agent_worker *worker, GString *out_list);
 /* Moves a waiting attempt to the end of a cell's batch, and one that the cell will not run back again. */
 void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell, GQueue *batch);
 void agent_attempt_put_back(struct agent_attempt *attempt);
+
+/* What its checkpoint stands for, at this machine's speed. */
+float agent_attempt_resumed_s(const struct agent_attempt *attempt);
 
 /* As agent_need_check(), for its own files and its job's. */
 int agent_attempt_check_inputs(struct agent_attempt *attempt);

@@ -33,6 +33,9 @@ void agent_cache_open(struct agent_worker *worker);
 
 /* Fits the cache to the room that the disk has now, and the outlook to both disk and memory. */
 void agent_cache_review(void *worker);
+
+/* ---- need.c */
+
 void agent_need_init(struct agent_worker *worker, struct agent_need *need, uint32_t user,
                      struct bytes inputs);
 void agent_need_add(struct agent_worker *worker, struct agent_need *need, uint32_t user,
