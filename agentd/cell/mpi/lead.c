@@ -22,7 +22,7 @@ struct lead {
     msg_Errand stamps[WIRE_MAX_SEATS];
     int n_quiet_looks, n_restless_looks;
     bool is_unsent, has_complained;
-    int64_t next_look_mono_ns, rest_mono_ns;
+    int64_t next_look_mono_ns;
 };
 
 static int call(uint32_t place)
@@ -125,8 +125,7 @@ static void save(struct lead *lead)
 
     lead->is_unsent = error == -EAGAIN;
     lead->n_restless_looks = lead->is_unsent ? lead->n_restless_looks : 0;
-    lead->rest_mono_ns =
-        base_mono_ns() + MIN(CELL_REST_FACTOR * (base_mono_ns() - start_mono_ns), mpi->saver->every_ns);
+    cell_saver_rest(mpi->saver, start_mono_ns);
     if (error < 0 && error != -EAGAIN && !lead->has_complained) {
         lead->has_complained = true;
         cell_output_say(mpi->output, "a checkpoint was not kept: %s.",
@@ -145,7 +144,7 @@ static void look(void *context, bool unused)
     lead->is_unsent |= has_changed;
     lead->n_quiet_looks = has_changed ? 0 : lead->n_quiet_looks + 1;
     lead->n_restless_looks += lead->is_unsent;
-    if (lead->is_unsent && count_files(lead) && base_mono_ns() >= lead->rest_mono_ns &&
+    if (lead->is_unsent && count_files(lead) && base_mono_ns() >= lead->mpi->saver->rest_mono_ns &&
         (lead->n_quiet_looks >= CELL_QUIET_LOOKS ||
          (count_files(lead) == 1 && lead->n_restless_looks >= CELL_RESTLESS_LOOKS)))
         save(lead);

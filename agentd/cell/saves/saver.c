@@ -22,6 +22,8 @@
 /* Many programs take a second signal as an order to give up, so one that has not saved yet is left this long.
  */
 #define REPEAT_NS (60 * NS_PER_S)
+/* Snapshots that nobody has asked for take at most this part of a task's time. */
+#define REST_FACTOR 50
 
 static void watch(void *saver, const char *path)
 {
@@ -91,6 +93,12 @@ static void set_mark(struct cell_saver *saver)
         saver->stage = CELL_SAVING;
 }
 
+void cell_saver_rest(struct cell_saver *saver, int64_t start_mono_ns)
+{
+    saver->rest_mono_ns =
+        base_mono_ns() + MIN(REST_FACTOR * (base_mono_ns() - start_mono_ns), saver->every_ns);
+}
+
 /* The guests are stopped, or have ended. */
 static void send_snapshot(struct cell_saver *saver)
 {
@@ -101,8 +109,7 @@ static void send_snapshot(struct cell_saver *saver)
 
     wire_frame_write(AGENT_WORKER_FD,
                      WIRE_MESSAGE(snapshot, bytes_of(rest), .ends = true, .whole = !error && !changed));
-    saver->rest_mono_ns =
-        base_mono_ns() + MIN(CELL_REST_FACTOR * (base_mono_ns() - start_mono_ns), saver->every_ns);
+    cell_saver_rest(saver, start_mono_ns);
     saver->is_unsent = error == -EAGAIN;
     saver->is_hurried = false;
     if (error < 0 && error != -EAGAIN && error != saver->told_error)

@@ -8,8 +8,6 @@
  * often for that is taken, once closed, after CELL_RESTLESS_LOOKS. */
 #define CELL_QUIET_LOOKS 5
 #define CELL_RESTLESS_LOOKS 20
-/* Snapshots that nobody has asked for take at most this part of a task's time. */
-#define CELL_REST_FACTOR 50
 
 /* How far a task's output had come at the last change to its checkpoint folder. */
 struct cell_mark {
@@ -59,6 +57,9 @@ void cell_saver_fini(struct cell_saver *saver);
 
 /* Call it when `watch_fd` or the worker's socket is readable, and at least every CELL_LOOK_MS. */
 void cell_saver_tend(struct cell_saver *saver, bool has_changes, bool has_message);
+
+/* Puts off the next unasked snapshot, by how long the one that began at `start_mono_ns` has taken. */
+void cell_saver_rest(struct cell_saver *saver, int64_t start_mono_ns);
 
 /* True if the command's end was only a save, and it is to be started again. */
 bool cell_saver_take_exit(struct cell_saver *saver, const msg_Result *result);
