@@ -10,7 +10,7 @@ add_executable(fallow-agentd
   keeper/usage.c keeper/warden.c keeper/watch.c
   meter/meter.c meter/probe.c meter/stat.c
   worker/mesh.c worker/parting.c worker/uplink.c worker/worker.c
-  worker/attempts/attempt.c worker/attempts/checkpoint.c worker/attempts/spool.c
+  worker/attempts/attempt.c worker/attempts/checkpoint.c worker/attempts/roster.c worker/attempts/spool.c
   worker/cells/clock.c worker/cells/ending.c worker/cells/launcher.c worker/cells/limits.c
   worker/cells/starting.c
   worker/inputs/arrival.c worker/inputs/cache.c worker/inputs/need.c worker/inputs/software.c

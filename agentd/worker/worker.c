@@ -1,10 +1,10 @@
 /* The worker's loop: its share of the machine, and which attempt starts next. */
 #include "agentd/worker/worker.h"
-#include "agentd/worker/cells/cells.h"
 
 #include <sys/socket.h>
 
 #include "agentd/options.h"
+#include "agentd/worker/cells/cells.h"
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"

@@ -58,7 +58,7 @@ static inline bool agent_job_is_plugin(const struct agent_job *job)
     return job->brief.spec.kind == msg_TASK_OPAQUE;
 }
 
-/* ---- attempt.c */
+/* ---- roster.c */
 
 void agent_attempts_init(struct agent_worker *worker);
 int agent_job_take(struct agent_worker *worker, const msg_Message *brief);
@@ -67,8 +67,7 @@ void agent_attempts_release(struct agent_worker *worker, const msg_Release *rele
 
 void agent_attempts_take_receipt(struct agent_worker *worker, const msg_Checkpoint *receipt);
 
-/* Keeps a launcher's Tail, and answers the coordinator's. */
-int agent_attempt_keep_tail(struct agent_attempt *attempt, const msg_Tail *tail);
+/* Answers the coordinator with what agent_attempt_keep_tail() has kept. */
 void agent_attempts_tell_tail(const struct agent_worker *worker, const msg_Attempt *id);
 
 /* Whether any could still send a checkpoint. */
@@ -76,6 +75,14 @@ bool agent_attempts_are_saving(const struct agent_worker *worker);
 
 /* Drops the attempts that have not started, and appends the Attempt of each other, for a Registration. */
 void agent_attempts_list(struct agent_worker *worker, GString *out_list);
+
+/* ---- attempt.c */
+
+/* Closes its cell too, if it has one. */
+void agent_attempt_free(void *attempt);
+
+/* To the end of `queue`, or with NULL out of the one that it is in. */
+void agent_attempt_move(struct agent_attempt *attempt, GQueue *queue);
 
 /* Moves a waiting attempt to the end of a cell's batch, and one that the cell will not run back again. */
 void agent_attempt_begin(struct agent_attempt *attempt, struct agent_cell *cell, GQueue *batch);
@@ -87,6 +94,8 @@ float agent_attempt_resumed_s(const struct agent_attempt *attempt);
 /* As agent_need_check(), for its own files and its job's. */
 int agent_attempt_check_inputs(struct agent_attempt *attempt);
 
+int agent_attempt_keep_tail(struct agent_attempt *attempt, const msg_Tail *tail);
+
 /* An input cannot come. */
 void agent_attempt_miss(struct agent_attempt *attempt, int error);
 
@@ -96,6 +105,10 @@ void agent_attempt_leave(struct agent_attempt *attempt);
 /* `result` lacks only the attempt. */
 void agent_attempt_finish(struct agent_attempt *attempt, msg_Result result);
 void agent_attempt_fault(struct agent_attempt *attempt, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The first queues a finished attempt's result, and the second sends all that are queued. */
+void agent_attempt_report_soon(struct agent_attempt *attempt);
+void agent_attempts_report(void *worker);
 
 /* ---- checkpoint.c: `run_s` is how long the attempt has run */
 
