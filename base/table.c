@@ -10,6 +10,8 @@
 #define HEADER_WITHIN_BYTES (64 * KIB)
 /* Each takes a pointer, even if its row ends before it. */
 #define MAX_CELLS 64000000
+/* More than the longest line, so only a quoted cell gets there. */
+#define CELL_MAX_BYTES (2 * MIB)
 #define RULE_MIN_LENGTH 3
 #define NUMBER_MAX_LENGTH 63
 
@@ -125,6 +127,12 @@ static void on_row(int end, void *context)
     reader->row_start = cells->len;
 }
 
+_Noreturn static void die_of_open_quote(const struct base_table *table, const char *fault)
+{
+    base_die(BASE_EXIT_USAGE, "%s: a quote after line %u %s.\nClose it, and double any quote inside a value.",
+             table->path, table->n_columns ? g_array_index(table->lines, unsigned, table->n_rows) : 0, fault);
+}
+
 /* Line by line, to know where each row is. Gives up if no header comes early. */
 static void parse(struct reader *reader, const char *text)
 {
@@ -138,13 +146,13 @@ static void parse(struct reader *reader, const char *text)
         length += next[length] == '\r' && next[length + 1] == '\n' ? 2 : next[length] != '\0';
         reader->line++;
         csv_parse(&parser, next, length, on_cell, on_row, reader);
+        if (csv_get_buffer_size(&parser) > CELL_MAX_BYTES)
+            die_of_open_quote(reader->table, "is not closed within 2 MiB");
         next += length;
     }
     csv_set_opts(&parser, reader->exact && reader->table->n_columns ? CSV_STRICT | CSV_STRICT_FINI : 0);
     if (csv_fini(&parser, on_cell, on_row, reader) < 0)
-        base_die(BASE_EXIT_USAGE,
-                 "%s: a quote after line %u is never closed.\nClose it, and double any quote inside a value.",
-                 reader->table->path, g_array_index(reader->table->lines, unsigned, reader->table->n_rows));
+        die_of_open_quote(reader->table, "is never closed");
     csv_free(&parser);
 }
 

@@ -45,6 +45,11 @@ def test_short_rows_count_for_the_width_of_their_header(refusal):
     assert "more than 64 million cells" in told
 
 
+def test_a_quote_that_stays_open_is_given_up(refusal):
+    told = refusal("(echo cost; echo 1; echo '\"'; seq 999999) | fallow sim --job -")
+    assert "a quote after line 2 is not closed within 2 MiB" in told
+
+
 def test_a_log_has_a_limit_of_runs(refusal):
     assert "at most 1,000,000 runs" in refusal("(echo seconds; seq 1000001) | fallow estimate --log -")
 
