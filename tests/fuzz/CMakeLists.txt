@@ -2,12 +2,12 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(parsers
   estimate/log.c forecast/moment.c forecast/trace.c map/hosts.c map/input.c plugin/record.c simulate/job.c
-  submit/elf.c submit/params.c submit/programs.c submit/range.c submit/sources.c deliver/ledger.c)
+  submit/elf.c submit/params.c submit/programs.c submit/range.c submit/sources.c)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/dispatcher/)
 
-add_library(fuzz_targets OBJECT files.c harness.c messages.c stored.c words.c ${parsers}
+add_library(fuzz_targets OBJECT files.c harness.c messages.c pieces.c stored.c words.c ${parsers}
   ../../tasks/md/dispatcher/keys.c ../../tasks/md/dispatcher/xyz_read.c)
-target_link_libraries(fuzz_targets PUBLIC base_config base_table map sched_core sim wire PkgConfig::ELF)
+target_link_libraries(fuzz_targets PUBLIC base_config base_table disp_deliver map sched_core sim wire PkgConfig::ELF)
 
 add_executable(fuzz driver.c)
 target_link_libraries(fuzz PRIVATE fuzz_targets)

@@ -17,7 +17,7 @@ struct fuzz_target {
 };
 
 /* Each list ends with a target that has no name. */
-extern const struct fuzz_target fuzz_files[], fuzz_messages[], fuzz_stored[], fuzz_words[];
+extern const struct fuzz_target fuzz_files[], fuzz_messages[], fuzz_pieces[], fuzz_stored[], fuzz_words[];
 
 /* NULL after the last. */
 const struct fuzz_target *fuzz_target_at(size_t index);

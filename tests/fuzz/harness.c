@@ -10,7 +10,8 @@
 #include "base/log.h"
 #include "tests/fuzz/fuzz.h"
 
-static char *scratch;
+/* In memory, since some targets sync. */
+static char scratch[] = "/dev/shm/fallow-fuzz.XXXXXX";
 static jmp_buf refusal;
 
 /* A failed assertion shows its stack, in place of its message. */
@@ -31,8 +32,8 @@ static void on_death(void)
 
 static void prepare(void)
 {
-    scratch = g_dir_make_tmp("fallow-fuzz.XXXXXX", NULL);
-    assert(scratch);
+    if (!g_mkdtemp(scratch))
+        base_die(BASE_EXIT_FAILED, "cannot make %s: %s.", scratch, g_strerror(errno));
     atexit(remove_scratch);
     g_setenv("FALLOW_HOME", scratch, TRUE);
     g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
@@ -65,7 +66,8 @@ const char *fuzz_file(struct bytes content)
 
 const struct fuzz_target *fuzz_target_at(size_t index)
 {
-    const struct fuzz_target *const lists[] = {fuzz_files, fuzz_messages, fuzz_stored, fuzz_words};
+    const struct fuzz_target *const lists[] = {fuzz_files, fuzz_messages, fuzz_pieces, fuzz_stored,
+                                               fuzz_words};
 
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
         for (const struct fuzz_target *target = lists[i]; target->name; target++)
@@ -92,7 +94,7 @@ bool fuzz_run(struct bytes input)
 
     if (!target)
         return false;
-    if (!scratch)
+    if (base_before_death != on_death)
         prepare();
 
     g_autofree char *copy = g_malloc0(input.size);

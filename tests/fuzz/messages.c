@@ -1,12 +1,7 @@
 /* What comes over the network. */
-#include <fcntl.h>
 #include <pb_common.h>
-#include <sys/stat.h>
 
-#include "base/auto.h"
-#include "base/files.h"
 #include "tests/fuzz/fuzz.h"
-#include "wire/files/bundle.h"
 #include "wire/format/platform.h"
 #include "wire/format/software.h"
 #include "wire/format/ticket.h"
@@ -91,36 +86,10 @@ static void make_ticket(GString *out)
     wire_encode(out, &msg_Ticket_msg, &(msg_Ticket){.address = "pool.example:7411", .role = msg_ROLE_USER});
 }
 
-/* Nothing is made beside the folder, although the seed has a link to there. */
-static bool parse_bundle(struct bytes input)
-{
-    const char *outer = fuzz_path("outer"), *inner = fuzz_path("outer/inner");
-
-    g_mkdir_with_parents(inner, 0700);
-    AUTO_CLOSE int from_fd = open(fuzz_file(input), O_RDONLY | O_CLOEXEC);
-    AUTO_CLOSE int dir_fd = open(inner, O_PATH | O_CLOEXEC);
-    int error = wire_bundle_unpack(from_fd, dir_fd);
-
-    assert(base_remove_tree(AT_FDCWD, inner) == 0 && rmdir(outer) == 0);
-    return !error;
-}
-
-static void make_bundle(GString *out)
-{
-    const msg_Piece pieces[] = {
-        {msg_PIECE_FOLDER, bytes_of_text("top"), 0755},
-        {msg_PIECE_LINK, bytes_of_text("top/b"), .data = bytes_of_text("../..")},
-        {msg_PIECE_FOLDER, bytes_of_text("top/c"), 0500},
-        {msg_PIECE_FILE, bytes_of_text("top/c/d"), 0644, 1000000001, bytes_of_text("one")},
-        {msg_PIECE_MORE, .data = bytes_of_text("two")},
-    };
-
-    for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++)
-        WIRE_LIST_ADD(out, Piece, &pieces[i]);
-}
-
 const struct fuzz_target fuzz_messages[] = {
-    {"frames", parse_frames, .make_seed = make_frames}, {"spec", parse_spec, .make_seed = make_spec},
-    {"token", parse_token, .make_seed = make_token},    {"ticket", parse_ticket, .make_seed = make_ticket},
-    {"bundle", parse_bundle, .make_seed = make_bundle}, {NULL},
+    {"frames", parse_frames, .make_seed = make_frames},
+    {"spec", parse_spec, .make_seed = make_spec},
+    {"token", parse_token, .make_seed = make_token},
+    {"ticket", parse_ticket, .make_seed = make_ticket},
+    {NULL},
 };
