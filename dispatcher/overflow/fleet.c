@@ -69,8 +69,8 @@ static bool ask_pool(struct disp_fleet *fleet, msg_Backlog *out_backlog)
     for (guint i = 0; i < pilots->len; i++)
         WIRE_LIST_ADD(list, Pilot, &(msg_Pilot){((const struct disp_pilot *)pilots->pdata[i])->number});
 
-    const msg_Message *answer =
-        disp_line_ask(&fleet->line, WIRE_MESSAGE(backlog, fleet->options.cores, bytes_of(list)));
+    const msg_Message *answer = disp_line_ask(
+        &fleet->line, WIRE_MESSAGE(backlog, fleet->options.cores, bytes_of(list)), msg_Message_backlog_tag);
     if (!answer)
         return false;
     *out_backlog = answer->backlog;
@@ -93,6 +93,43 @@ static void note_backlog(struct disp_fleet *fleet, const msg_Backlog *backlog)
     fleet->has_backlog = backlog->tasks > 0;
     if (!backlog->jobs)
         fleet->strikes = 0;
+}
+
+/* What the cluster grants is known only once a pilot has joined. Returns 0 until it has said. */
+static uint64_t ask_memory_bytes(struct disp_fleet *fleet, const struct disp_pilot *pilot)
+{
+    const msg_Message *answer =
+        disp_line_ask(&fleet->line, WIRE_MESSAGE(query, msg_QUERY_OFFER), msg_Message_offer_tag);
+    struct bytes agents = answer ? answer->offer.agents : (struct bytes){0};
+
+    for (msg_AgentOffer agent; WIRE_LIST_NEXT(&agents, AgentOffer, &agent);)
+        if (agent.id == pilot->seen.agent)
+            return agent.facts.memory_bytes;
+    return 0;
+}
+
+/* Says which jobs are too large for a pilot that is idle while tasks wait. */
+static void explain_idleness(struct disp_fleet *fleet, struct disp_pilot *pilot)
+{
+    if (pilot->seen.state != msg_PILOT_PRESENT || pilot->seen.running || pilot->memory_bytes ||
+        !(pilot->memory_bytes = ask_memory_bytes(fleet, pilot)))
+        return;
+
+    const msg_Message *answer =
+        disp_line_ask(&fleet->line, WIRE_MESSAGE(query, msg_QUERY_JOBS), msg_Message_job_list_tag);
+    struct bytes jobs = answer ? answer->job_list.jobs : (struct bytes){0};
+    for (msg_JobStatus job; WIRE_LIST_NEXT(&jobs, JobStatus, &job);) {
+        if (job.state > msg_JOB_RUNNING || job.spec.shape.memory_bytes <= pilot->memory_bytes ||
+            strcmp(job.user, fleet->line.client->welcome.name) != 0)
+            continue;
+
+        g_autofree char *needed = base_text_size(job.spec.shape.memory_bytes),
+                        *granted = base_text_size(pilot->memory_bytes);
+        base_warn(
+            "job %lu needs %s for each task, and batch job %s has %s.\nAsk the cluster for more, as with "
+            "--extra=--mem=SIZE.",
+            job.id, needed, pilot->job, granted);
+    }
 }
 
 /* ---- Pilots that have ended */
@@ -188,7 +225,8 @@ static uint32_t count_lacking(const struct disp_fleet *fleet, const msg_Backlog 
 static bool submit(struct disp_fleet *fleet)
 {
     uint32_t number = g_random_int();
-    const msg_Message *answer = disp_line_ask(&fleet->line, WIRE_MESSAGE(pilot, number));
+    const msg_Message *answer =
+        disp_line_ask(&fleet->line, WIRE_MESSAGE(pilot, number), msg_Message_pilot_tag);
     g_autofree char *log_path = disp_roll_log_path(&fleet->roll, number), *job = NULL, *why = NULL;
 
     if (!answer)
@@ -227,6 +265,8 @@ bool disp_fleet_tend(struct disp_fleet *fleet)
     if (!ask_pool(fleet, &backlog))
         return true;
     note_backlog(fleet, &backlog);
+    for (guint i = 0; i < pilots->len && backlog.tasks; i++)
+        explain_idleness(fleet, pilots->pdata[i]);
     for (guint i = pilots->len; i-- > 0;)
         if (((const struct disp_pilot *)pilots->pdata[i])->has_ended)
             bury(fleet, pilots->pdata[i], &backlog);

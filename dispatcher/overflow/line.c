@@ -72,13 +72,13 @@ static bool redial(struct disp_line *line)
     return fd >= 0;
 }
 
-const msg_Message *disp_line_ask(struct disp_line *line, const msg_Message *question)
+const msg_Message *disp_line_ask(struct disp_line *line, const msg_Message *question, pb_size_t answer_tag)
 {
     g_clear_pointer(&line->storage, buffer_free);
     if (line->is_stopped || (!line->client->link && !redial(line)))
         return NULL;
     wire_link_send(line->client->link, question);
-    line->awaited_tag = question->which_body;
+    line->awaited_tag = answer_tag;
     wire_loop_run(line->client->loop);
     if (!line->storage)
         return NULL;

@@ -15,8 +15,9 @@ struct disp_overflow_options {
 
 struct disp_pilot {
     uint32_t number;
-    char *job;      /* what the batch system calls it */
-    msg_Pilot seen; /* by the pool, when it was last asked */
+    char *job;             /* what the batch system calls it */
+    msg_Pilot seen;        /* by the pool, when it was last asked */
+    uint64_t memory_bytes; /* 0 until it has been asked for */
     bool had_tasks, is_cancelled, has_ended;
     bool is_inherited; /* from an earlier run, whose failures are not this one's */
     unsigned strikes;  /* the fleet's, when it was submitted */
@@ -66,8 +67,8 @@ struct disp_overflow_options disp_overflow_options_load(int argc, char **argv);
 /* Ends the process if the pool cannot be reached now. */
 void disp_line_open(struct disp_line *line);
 
-/* The answer is of the question's kind, and lasts until the next. NULL without a pool, or after a signal. */
-const msg_Message *disp_line_ask(struct disp_line *line, const msg_Message *question);
+/* The answer lasts until the next. NULL without a pool, or after a signal. */
+const msg_Message *disp_line_ask(struct disp_line *line, const msg_Message *question, pb_size_t answer_tag);
 void disp_line_rest(struct disp_line *line, int64_t duration_ms);
 
 /* ---- roll.c */

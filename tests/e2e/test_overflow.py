@@ -243,6 +243,21 @@ def test_a_pilot_offers_only_the_memory_that_it_was_granted(pool, monkeypatch, g
     assert [path.name for path in pool.folder.glob("*0M")] == ["150M"]
 
 
+def test_a_job_that_needs_more_memory_than_a_pilot_has_is_named(pool):
+    ann = pool.add_user("ann")
+    small = ann.detach("--mem", "150M", "--cores", "2", "true", ":::", "a")
+    large = ann.detach("--mem", "300M", "true", ":::", "a")
+    gate = pool.folder / "ended"
+    submit = script(ann, "submit", f"cat > {gate}.sh; (SLURM_MEM_PER_NODE=200 sh {gate}.sh; touch {gate}) "
+                                   ">/dev/null 2>&1 </dev/null & echo 7")
+    with overflow(ann, "--pilots", "1", "--idle", "3", "--submit", submit, "--status", "echo 7",
+                  "--cancel", "true") as (_, said):
+        wait_for(lambda: "Ask the cluster" in said() or gate.exists())
+        assert f"job {large} needs 300.0 MiB for each task, and batch job 7 has 200.0 MiB" in said()
+        assert f"job {small} needs" not in said()
+    wait_for(gate.exists)
+
+
 def test_an_agent_whose_time_is_up_sends_its_checkpoints(pool):
     ann = pool.add_user("ann")
     job = ann.detach("--checkpoint", "saved", "--checkpoint-signal", "USR1",
