@@ -13,7 +13,6 @@ from harness import is_running, wait_for
 from test_checkpoints import kept
 
 LAUNCH = shutil.which("dmtcp_launch")
-pytestmark = pytest.mark.skipif(not LAUNCH, reason="DMTCP is not on PATH")
 
 # Both programs write all the time, with and without a flush, until the first argument exists. They end on a word from
 # a temporary file and a total of every step. They tell their uid on stderr: at the start, and whenever it has changed.
@@ -77,6 +76,8 @@ TEXT = "a  b; $(touch ran) '*\""
 @pytest.fixture
 def ann(pool):
     require_root()
+    if not LAUNCH:
+        pytest.skip("DMTCP is not on PATH")
     user = pool.add_user("ann")
     user.env["PATH"] += f":{Path(LAUNCH).parent}:{pool.programs.parent}/share/doc/fallow/examples"
     return user
@@ -154,3 +155,9 @@ def test_a_save_that_is_asked_for_while_the_wrapper_starts_does_no_harm(pool, an
     slow.chmod(0o755)
     ann.env["PATH"] = f"{slow.parent}:{ann.env['PATH']}"
     assert ann.out("run", "--in", "bin", *wrapped("--checkpoint-every", "0.5"), "echo", ":::", "x") == "x\n"
+
+
+def test_outside_a_sandbox_the_program_runs_without_dmtcp(embedded):
+    wrapper = embedded.programs.parent / "share/doc/fallow/examples/with-dmtcp"
+    result = embedded.call("run", "--checkpoint", "state", wrapper, "state", "printenv", ":::", "DMTCP_QUIET", status=1)
+    assert result.stdout == b"" and b"printenv runs without checkpoints" in result.stderr
