@@ -66,7 +66,7 @@ const struct disp_command disp_run = {
     "  --in PATH           also send this file, folder or glob; it may hold {}. One from outside the\n"
     "                      working folder stands at its own path, read-only\n"
     "  --out GLOB          bring back only the files and folders that match; it may hold {}\n"
-    "  --hide-rest         tasks do not see files that are not sent, and never fail for reading one\n"
+    "  --hide-rest         tasks need no file that is not sent: they see none, and may name any\n"
     "  --env NAME[=VALUE]  pass a variable; on a pool, only PATH, TZ and the locale go unasked\n"
     "  --cores N           cores for each task (default 1)\n"
     "  --cpu NAME,...      only on CPUs with these, such as avx2, x86-64-v4, or native for all of yours\n"

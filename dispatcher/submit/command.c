@@ -176,7 +176,24 @@ static void set_environment(struct disp_job *job, const GPtrArray *variables)
     }
 }
 
-static void set_saves(msg_JobSpec *spec, msg_Saves saves, uint32_t n_columns)
+/* Whether the template leaves out a source that has several values. */
+static bool is_shared_by_tasks(const char *text, const struct disp_sources *sources)
+{
+    bool is_named[WIRE_MAX_AXES + 1] = {0};
+
+    for (struct wire_placeholder each = {.end = text}; wire_template_find(each.end, &each);) {
+        if (each.column > WIRE_ALL_COLUMNS)
+            is_named[disp_sources_axis_of(sources, each.column)] = true;
+        else if (each.column != WIRE_BRACE)
+            return false;
+    }
+    for (uint32_t i = 0; i < sources->n_axes; i++)
+        if (!is_named[i + 1] && (sources->streaming || sources->axes[i].ends->len > 1))
+            return true;
+    return false;
+}
+
+static void set_saves(msg_JobSpec *spec, msg_Saves saves, const struct disp_sources *sources)
 {
     if (!saves.folder.data && (saves.signal || saves.every_s > 0))
         base_die(BASE_EXIT_USAGE, "--checkpoint-signal and --checkpoint-every need a folder to keep.\nName "
@@ -192,9 +209,11 @@ static void set_saves(msg_JobSpec *spec, msg_Saves saves, uint32_t n_columns)
     if (!base_path_is_beneath(saves.folder))
         base_die(BASE_EXIT_USAGE,
                  "--checkpoint takes a folder below the working one, such as state/{#}, not \"%s\".", given);
-    if (!check_placeholders(&given, 1, n_columns) && spec->in_place && n_columns)
-        base_log("with no pool, tasks run in place, so they all share %s.\nPut {#} in its name to give each "
-                 "its own.",
+    check_placeholders(&given, 1, sources->n_columns);
+    if (spec->in_place && is_shared_by_tasks(given, sources))
+        base_die(BASE_EXIT_USAGE,
+                 "with no pool, tasks run in place, so they would resume from each other's saves in %s.\n"
+                 "Put {#} in its name, in --checkpoint and in the command.",
                  given);
     if (saves.every_s <= 0)
         saves.every_s = CHECKPOINT_EVERY_S;
@@ -252,7 +271,7 @@ void disp_job_init(struct disp_job *job, const struct disp_request *request, siz
     set_words(job, request->arguments, n_words, sources->n_columns);
     if (!request->plugin)
         check_program(job);
-    set_saves(&job->spec, request->saves, sources->n_columns);
+    set_saves(&job->spec, request->saves, sources);
     set_environment(job, request->variables);
     set_aftercare(job, request);
     for (size_t i = 0; sources->table && i < sources->table->n_columns; i++)

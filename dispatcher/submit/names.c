@@ -17,11 +17,7 @@ static uint32_t axis_of_column(const struct disp_sources *sources, int column)
 {
     if (column <= WIRE_ALL_COLUMNS)
         return sources->n_axes == 1 ? 1 : WIRE_AXIS_TASK;
-
-    uint32_t axis = 0;
-    while (column > 0 && axis < sources->n_axes)
-        column -= (int)sources->axes[axis++].n_columns;
-    return axis;
+    return disp_sources_axis_of(sources, column);
 }
 
 static void add_once(GArray *names, const struct disp_sources *sources, const char *text,

@@ -1,5 +1,6 @@
 /* Names that lead out of the working folder. What lies in a shared folder is left there. What --in asks for
- * goes as a bundle for each file or folder, which a cell shows at its own path. The user is told of the rest.
+ * goes as a bundle for each file or folder, which a cell shows at its own path. The rest is refused, or
+ * if tasks may well do without it, mentioned.
  *
  * A name is read from here as the kernel does, but its *place* is where it leads in a cell, which has no
  * links. */
@@ -34,6 +35,18 @@ static void mention(struct disp_shipment *shipment, const char *name, const char
         disp_screen_log("%s %s", spelled, rest);
 }
 
+/* A task that finds nothing there could take that for an answer, and succeed with another result. */
+static void object(struct disp_shipment *shipment, const char *name, const char *rest, bool is_grave)
+{
+    if (shipment->inspect || shipment->hides_rest)
+        return;
+    if (is_grave) {
+        disp_screen_clear();
+        base_die(BASE_EXIT_USAGE, "%s %s\nIf they do not, add --hide-rest.", spell(name), rest);
+    }
+    mention(shipment, name, rest);
+}
+
 static bool is_sent(const struct disp_shipment *shipment, const char *place)
 {
     g_autofree char *part = g_strdup(place);
@@ -43,9 +56,27 @@ static bool is_sent(const struct disp_shipment *shipment, const char *place)
     return *part;
 }
 
-static void mention_unsent(struct disp_shipment *shipment, const char *name, const char *place)
+static bool is_sent_in_part(const struct disp_shipment *shipment, const char *folder)
 {
-    if (is_sent(shipment, place))
+    for (guint i = 0; i < shipment->bundled->len; i++)
+        if (base_path_within(folder, shipment->bundled->pdata[i]))
+            return true;
+    return g_hash_table_contains(shipment->outside.holders, folder);
+}
+
+static bool would_be_missed(struct disp_shipment *shipment, const char *name, const char *place)
+{
+    /* The /opt/ of sed or awk is a pattern; and of a folder that --in sends parts of, the user has chosen. */
+    bool may_matter = g_file_test(place, G_FILE_TEST_IS_DIR)
+                          ? strrchr(place, '/') != place && !is_sent_in_part(shipment, place)
+                          : g_file_test(place, G_FILE_TEST_IS_REGULAR);
+
+    return may_matter && (name[0] != '/' || disp_sharing_has_sandboxes(shipment->sharing));
+}
+
+static void mind_unsent(struct disp_shipment *shipment, const char *name, const char *place)
+{
+    if (shipment->inspect || is_sent(shipment, place))
         return;
 
     bool has_kin = shipment->wording && strcmp(shipment->wording, name) != 0;
@@ -54,7 +85,7 @@ static void mention_unsent(struct disp_shipment *shipment, const char *name, con
         "is outside the working folder, so it is not sent.\nIf tasks need it, add --in %s%s%s", one,
         has_kin ? "; or, for all like it, --in " : "", has_kin ? all : "");
 
-    mention(shipment, name, rest);
+    object(shipment, name, rest, would_be_missed(shipment, name, place));
 }
 
 void disp_outside_mind_home(struct disp_shipment *shipment, const char *name)
@@ -67,7 +98,7 @@ void disp_outside_mind_home(struct disp_shipment *shipment, const char *name)
                                             "it, write its full path, and add --in %s",
                                             spelled);
     if (access(path, F_OK) == 0)
-        mention(shipment, name, rest);
+        object(shipment, name, rest, g_file_test(path, G_FILE_TEST_IS_REGULAR));
 }
 
 _Noreturn static void refuse(const char *name, const char *why)
@@ -121,6 +152,12 @@ static const msg_Blob *pack(struct disp_shipment *shipment, const char *real_pat
     disp_software_pack(shipment, real_path, &(struct wire_bundle_data){divert, shipment->sharing}, &bundle);
     msg_Blob *blob = g_memdup2(&bundle.blob, sizeof *blob);
     g_hash_table_insert(shipment->outside.blobs, g_strdup(place), blob);
+
+    g_autofree char *above = g_strdup(place);
+    for (char *slash; (slash = strrchr(above, '/')) > above;) {
+        *slash = '\0';
+        g_hash_table_add(shipment->outside.holders, g_strdup(above));
+    }
     return blob;
 }
 
@@ -166,7 +203,7 @@ static bool take(struct disp_shipment *shipment, const char *name, const char *p
     if (disp_software_holds(shipment, place))
         return true;
     if (!is_shared && !is_asked && !target)
-        mention_unsent(shipment, name, place);
+        mind_unsent(shipment, name, place);
     else if (shipment->inspect)
         disp_shipment_add_path(shipment, path, DISP_ASKED);
     else if (is_shared)

@@ -12,16 +12,17 @@ struct folder {
 };
 
 struct disp_sharing {
-    const struct disp_client *pool; /* NULL once there is no more to ask */
+    const struct disp_client *pool;   /* NULL once there is no more to ask */
+    const struct disp_client *census; /* the same, of its agents */
     GArray *folders;
     GString *needed;
     char *real_work;
-    bool needs_sandbox, is_settled;
+    bool needs_sandbox, has_sandboxes, is_settled;
 };
 
 struct disp_sharing *disp_sharing_new(const struct disp_client *pool)
 {
-    struct disp_sharing sharing = {pool->embedded ? NULL : pool,
+    struct disp_sharing sharing = {pool->embedded ? NULL : pool, pool,
                                    g_array_new(FALSE, FALSE, sizeof(struct folder)), g_string_new(NULL)};
     return g_memdup2(&sharing, sizeof sharing);
 }
@@ -103,6 +104,19 @@ char *disp_sharing_follow(struct disp_sharing *sharing, const char *path)
         wire_path_is_system(real_path))
         return NULL;
     return disp_sharing_reach(sharing, real_path);
+}
+
+bool disp_sharing_has_sandboxes(struct disp_sharing *sharing)
+{
+    if (!sharing->census)
+        return sharing->has_sandboxes;
+
+    struct disp_client *client = disp_client_new_aside(g_steal_pointer(&sharing->census));
+    struct bytes agents =
+        disp_client_ask(client, WIRE_MESSAGE(query, msg_QUERY_OFFER), msg_Message_offer_tag)->offer.agents;
+    for (msg_AgentOffer agent; WIRE_LIST_NEXT(&agents, AgentOffer, &agent);)
+        sharing->has_sandboxes |= !agent.personal;
+    return sharing->has_sandboxes;
 }
 
 void disp_sharing_need_sandbox(struct disp_sharing *sharing)

@@ -18,6 +18,9 @@ char *disp_sharing_reach(struct disp_sharing *sharing, const char *real_path);
 /* The same for where any path leads, unless that is the working folder or the system. */
 char *disp_sharing_follow(struct disp_sharing *sharing, const char *path);
 
+/* Whether the pool has any agent but personal ones, whose tasks can open their machine's files. */
+bool disp_sharing_has_sandboxes(struct disp_sharing *sharing);
+
 void disp_sharing_need_sandbox(struct disp_sharing *sharing);
 
 /* Gives the spec its site. For later lines of stdin, only the folders in that count as shared. */

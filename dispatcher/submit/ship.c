@@ -51,6 +51,7 @@ void disp_shipment_init(struct disp_shipment *shipment, const char *folder, cons
         .seed = spec->seed,
         .sharing = sharing,
         .outside = {g_hash_table_new(g_str_hash, g_str_equal),
+                    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
                     g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)},
         .unsent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .hides_rest = spec->hides_rest,

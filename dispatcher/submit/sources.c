@@ -204,9 +204,11 @@ static void add_source(struct disp_sources *sources, struct disp_axis more, bool
         return;
 
     if (last->ends->len != more.ends->len)
-        base_log("linked sources have %u and %u values; those without a partner are left out.",
+        base_die(BASE_EXIT_USAGE,
+                 "linked sources have %u and %u values, so some would have no partner.\n"
+                 "Make them equally long; or use --link, which starts the shorter one again.",
                  last->ends->len, more.ends->len);
-    join_last(sources, 2, MIN(last->ends->len, more.ends->len));
+    join_last(sources, 2, more.ends->len);
 }
 
 /* Joins all axes into one, as long as the longest: the shorter ones start again. */
@@ -346,6 +348,15 @@ void disp_sources_init(struct disp_sources *sources, const struct disp_request *
     sources->streaming = !sources->colsep && !request->resume;
     sources->unread = g_string_new(NULL);
     add_source(sources, sources->streaming ? new_axis(1) : read_file("-", sources->separator, false), false);
+}
+
+uint32_t disp_sources_axis_of(const struct disp_sources *sources, int column)
+{
+    uint32_t axis = 0;
+
+    while (column > 0 && axis < sources->n_axes)
+        column -= (int)sources->axes[axis++].n_columns;
+    return axis;
 }
 
 void disp_sources_read(struct disp_sources *sources)

@@ -97,6 +97,9 @@ bool disp_is_source_marker(const char *word);
 /* The sources are what follows the first `n_words` of the request's arguments; with none, stdin. */
 void disp_sources_init(struct disp_sources *sources, const struct disp_request *request, size_t n_words);
 
+/* The axis that holds a column. Both count from 1. */
+uint32_t disp_sources_axis_of(const struct disp_sources *sources, int column);
+
 /* Replaces the streaming axis's values with the next lines of stdin: at least one, unless it ends. */
 void disp_sources_read(struct disp_sources *sources);
 
@@ -144,8 +147,9 @@ const char *disp_listing_next_ending(const GPtrArray *names, const char *name, g
 /* ---- ship.c */
 
 struct disp_outside {
-    GHashTable *blobs; /* of bundles, by their places */
-    GHashTable *told;  /* the words that the user has been warned of */
+    GHashTable *blobs;   /* of bundles, by their places */
+    GHashTable *holders; /* the folders above those */
+    GHashTable *told;    /* the words that the user has been warned of */
     size_t scope_weight,
         most_weight[WIRE_AXIS_TASK + 1]; /* of the bundles of a scope; the most of each axis */
 };
@@ -180,7 +184,7 @@ struct disp_shipment {
     unsigned n_sampled;       /* folders whose stand-ins are only a sample */
     const char *library_path; /* the tasks' LD_LIBRARY_PATH, or NULL */
     GHashTable *libraries;    /* by program: the paths of those that it loads from the working folder */
-    bool hides_rest;          /* no stand-ins */
+    bool hides_rest;          /* no stand-ins, and no refusal of names that are not sent */
     bool has_all;             /* --in . */
     bool told_hidden;
 };
@@ -219,7 +223,7 @@ void disp_shipment_serve(const struct disp_shipment *shipment, struct wire_read 
 void disp_outside_add(struct disp_shipment *shipment, const char *name, const char *place,
                       enum disp_naming naming);
 
-/* Warns of a name that starts at HOME. */
+/* Refuses a file, or warns of a folder, whose name starts at HOME. */
 void disp_outside_mind_home(struct disp_shipment *shipment, const char *name);
 
 /* ---- survey.c */

@@ -27,7 +27,7 @@ except OSError as error:
 
 
 def attempt(user, statement):
-    return user.out("run", "python3", "-c", "{}", ":::", ATTEMPT.format(statement)).strip()
+    return user.out("run", "--hide-rest", "python3", "-c", "{}", ":::", ATTEMPT.format(statement)).strip()
 
 
 def test_a_guest_has_its_own_identity_and_the_submitters_path(shared):

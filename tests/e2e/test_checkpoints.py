@@ -204,7 +204,9 @@ def test_with_no_pool_the_folder_is_simply_made(embedded):
     options = ["--checkpoint", "state/{#}", "--checkpoint-signal", "sigusr1", "--checkpoint-every", "1m"]
     embedded.call("run", *options, "echo {} > state/{#}/n", ":::", "a", "b")
     assert (embedded.work / "state" / "2" / "n").read_text() == "b\n"
-    assert "they all share same" in embedded.err("run", "--checkpoint", "same", "true", ":::", "a")
+    embedded.call("run", "--checkpoint", "s{2}", "true", ":::", "a", ":::", "1", "2")
+    for folder, *sources in ["same", ":::", "a", "b"], ["s{1}", ":::", "a", "b", ":::", "1", "2"], ["same"]:
+        assert "each other's saves" in embedded.err("run", "--checkpoint", folder, "true", *sources, status=2)
     assert "--checkpoint names no folder" in embedded.err("run", "--checkpoint", "{}", "true", ":::", "..", status=1)
 
 

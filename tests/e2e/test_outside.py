@@ -51,29 +51,38 @@ def test_folders_go_whole_with_their_links_followed_and_globs_match(shared):
     (shared.work / "../set/link").symlink_to("../ref/other")
     (shared.work / "../set/loop").symlink_to(".")
     line = "cat ../set/.hidden ../set/link ../set/pkgs/p ../ref/*"
-    assert shared.out("run", "--once", "--in", "../set/pkgs/p", "--in", "../set/", "--in", "../ref/g*", line) == "HOPGI"
+    words = ["--once", "--in", "../set/pkgs/p", "--in", "../set/", "--in", "../ref/g*", line]
+    assert "add --in ../ref/other" in shared.err("run", *words, status=2)
+    assert shared.out("run", "--hide-rest", *words) == "HOPGI"
 
 
 @pytest.mark.parametrize("from_stdin", [False, True])
 def test_each_task_gets_only_its_own(shared, from_stdin):
     names = [f"../in/{n}" for n in range(140)]
     write(shared, {name: name[6:] for name in names})
-    words = ["run", "-k", "--in", "{}", "gzip -c {} | zcat; echo : $(ls ../in)"]
+    words = ["run", "-k", "--hide-rest", "--in", "{}", "gzip -c {} | zcat; echo : $(ls ../in)"]
     out = shared.out(*words, stdin="\n".join(names).encode()) if from_stdin else shared.out(*words, ":::", *names)
     assert out.splitlines() == [f"{n}: {n}" for n in range(140)]
     assert "Name a whole folder" in shared.err("run", "--in", "../in/*", "true", ":::", "1", status=2)
 
 
-def test_what_was_not_sent_is_named_and_a_retry_can_add_it(shared):
+def test_a_job_that_names_what_is_not_sent_is_refused(shared):
     write(shared, REFERENCE)
-    err = shared.err("run", "cat", ":::", "../ref/genome.fa", "../ref/other", status=1)
+    shared.env["HOME"] = str(shared.work.parent)
+    ref = shared.work.parent / "ref"
+    err = shared.err("run", "cat", ":::", "../ref/genome.fa", "../ref/other", status=2)
     assert "add --in ../ref/genome.fa; or, for all like it, --in '{1}'" in err
+    for word, path in ("--index=../ref/genome", "../ref/genome"), ("~/ref/other", ref / "other"), (ref, ref):
+        assert f"add --in {path}\n" in shared.err("run", "--once", f"cat {word} || true", status=2)
+    assert shared.json("jobs") == []
+    shared.call("run", "--once", "--in", "../ref/other", "true ../ref .. / /no/such /var/ ~/ref")
+
+
+def test_a_retry_can_add_what_was_not_sent(shared):
+    write(shared, REFERENCE)
+    shared.call("run", "--hide-rest", "cat", ":::", "../ref/genome.fa", "../ref/other", status=1)
     assert shared.out("retry", "last", "--in", "../ref/other", status=1) == "O"
     assert shared.out("retry", "last", "--in", "{}") == "G"
-    shared.env["HOME"] = str(shared.work.parent)
-    err = shared.err("run", "--once", "true --index=../ref/genome ~/ref/other .. / /no/such")
-    assert "add --in ../ref/genome\n" in err and f"add --in {shared.work.parent}/ref/other\n" in err
-    assert err.count("--in") == 2
 
 
 def test_resume_sees_a_change_outside(shared):
