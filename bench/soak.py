@@ -98,7 +98,8 @@ class Researcher:
         assert printed in ("", "0\n"), printed
 
     def mpi(self) -> None:
-        printed = self.deliver("mpirun", "-n", "2", "./ring", "0", "2", "64")
+        """On a crowded machine, Open MPI 4.1 now and then crashes in MPI_Finalize."""
+        printed = self.deliver("mpirun", "--retries", "2", "-n", "2", "./ring", "0", "2", "64")
         assert printed.split()[::2] == [self.checksum], printed
 
     def overflowing(self) -> None:
