@@ -16,6 +16,9 @@
 /* Connections that have proved nothing yet; room for a whole pool that reconnects at once. */
 #define MAX_STRANGERS 1024
 #define MAX_CONNECTIONS_PER_MEMBER 1024
+/* Anyone can have themselves refused, and so could fill the log. */
+#define MAX_LOGGED_REFUSALS 60
+#define REFUSALS_PERIOD_NS (600 * NS_PER_S)
 
 static void clear(void *memory)
 {
@@ -62,6 +65,22 @@ void coord_peer_finish(struct coord_peer *peer)
     wire_link_finish(link);
 }
 
+static void log_refusal(const struct coord_peer *peer, const char *reason)
+{
+    static int64_t end_mono_ns;
+    static unsigned n_logged;
+
+    if (base_mono_ns() > end_mono_ns) {
+        end_mono_ns = base_mono_ns() + REFUSALS_PERIOD_NS;
+        n_logged = 0;
+    }
+    if (peer->who.role == msg_ROLE_NONE && n_logged == MAX_LOGGED_REFUSALS)
+        return;
+    base_warn("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
+    if (peer->who.role == msg_ROLE_NONE && ++n_logged == MAX_LOGGED_REFUSALS)
+        base_warn("more strangers may be refused in the next minutes, and will not be logged.");
+}
+
 int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *format, ...)
 {
     struct wire_link *link = peer->link;
@@ -73,7 +92,7 @@ int coord_peer_refuse(struct coord_peer *peer, msg_Fault fault, const char *form
     g_autofree char *reason = g_strdup_vprintf(format, arguments);
     va_end(arguments);
     if (fault != msg_FAULT_REQUEST)
-        base_warn("refused %s: %.*s", peer->address, (int)strcspn(reason, "\n"), reason);
+        log_refusal(peer, reason);
     wire_link_send(link, WIRE_MESSAGE(refusal, fault, bytes_of_text(reason)));
     coord_peer_finish(peer);
     return 0;

@@ -80,7 +80,7 @@ struct coord_request {
     char *why;            /* if `in_store` sets it, the peer is refused, with `fault` */
     msg_Fault fault;
     size_t weight_bytes;
-    struct coord_turns *turns; /* set before it is submitted, if it is to take turns */
+    struct coord_turns *turns; /* that it takes, or NULL */
 };
 
 /* `size` is that of the struct that embeds it; `peer` and `message` may be NULL. */

@@ -80,6 +80,16 @@ static void finish(struct wire_work *work)
     g_free(request->why);
 }
 
+static bool is_question(const msg_Message *message)
+{
+    if (message->which_body != msg_Message_query_tag)
+        return message->which_body == msg_Message_rows_tag || message->which_body == msg_Message_quote_tag;
+
+    msg_QueryKind kind = message->query.kind;
+    return kind != msg_QUERY_CANCEL && kind != msg_QUERY_HOLD && kind != msg_QUERY_RELEASE &&
+           kind != msg_QUERY_REMOVE;
+}
+
 void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer *peer,
                         const msg_Message *message)
 {
@@ -94,6 +104,7 @@ void *coord_request_new(size_t size, struct coord_pool *pool, struct coord_peer 
         request->peer = g_rc_box_acquire(peer);
         request->who = peer->who;
         request->job = peer->job;
+        request->turns = is_question(&request->message) ? peer->turns : NULL;
     }
     return request;
 }
@@ -116,24 +127,12 @@ void coord_request_submit(struct coord_request *request,
         request->peer->awaits_turn = true;
 }
 
-static bool is_question(const msg_Message *message)
-{
-    if (message->which_body != msg_Message_query_tag)
-        return message->which_body == msg_Message_rows_tag;
-
-    msg_QueryKind kind = message->query.kind;
-    return kind != msg_QUERY_CANCEL && kind != msg_QUERY_HOLD && kind != msg_QUERY_RELEASE &&
-           kind != msg_QUERY_REMOVE;
-}
-
 int coord_request(struct coord_peer *peer, const msg_Message *message,
                   void (*in_store)(struct coord_request *request, struct coord_store *store),
                   void (*then)(struct coord_request *request))
 {
-    struct coord_request *request = coord_request_new(sizeof *request, peer->pool, peer, message);
-
-    request->turns = is_question(&request->message) ? peer->turns : NULL;
-    coord_request_submit(request, in_store, then);
+    coord_request_submit(coord_request_new(sizeof(struct coord_request), peer->pool, peer, message), in_store,
+                         then);
     return 0;
 }
 

@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from harness import PATIENCE_S, Pool, status_kib
-from test_access import HELLO, QUERY, REGISTRATION, dial, field, frame, hello_of
+from test_access import HELLO, QUERY, REGISTRATION, dial, field, frame, hello_of, read_to_end
 from test_terms import add_desktop
 from web import logged_in
 
@@ -73,6 +73,14 @@ def test_silent_and_trickling_strangers_keep_nobody_out(pool, personal, stack):
     for size in range(1, 20):
         stack.enter_context(dial(pool)).sendall(hello_of(personal)[:size])
     assert is_served(personal)
+
+
+def test_strangers_cannot_fill_the_log(pool):
+    for _ in range(70):
+        connection = dial(pool)
+        connection.sendall(frame(HELLO, field(1, 99)))
+        assert b"same release" in read_to_end(connection)
+    assert pool.coordinator.log.count("refused 127.0.0.1") == 60 and "will not be logged" in pool.coordinator.log
 
 
 def test_a_user_and_an_agent_that_never_read_cost_little_memory(pool, personal, stack):
