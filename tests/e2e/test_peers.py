@@ -7,7 +7,7 @@ import struct
 import threading
 
 import pytest
-from harness import PATIENCE_S, Pool, status_kib
+from harness import PATIENCE_S, Pool, status_kib, wait_for
 from test_access import HELLO, QUERY, REGISTRATION, dial, field, frame, hello_of, read_to_end
 from test_terms import add_desktop
 from web import logged_in
@@ -90,9 +90,9 @@ def test_a_user_and_an_agent_that_never_read_cost_little_memory(pool, personal, 
     agent = stack.enter_context(dial(pool))
     agent.sendall(frame(HELLO, field(1, 1), field(2, 1), field(3, b"c" * 32), field(4, ticket[ticket[1] + 38:][:32]))
                   + frame(REGISTRATION, field(1, field(1, 1) + b"\x25" + struct.pack("<f", 1))))
+    wait_for(lambda: pool.coordinator.log.count("is here") == 2, "the stand-in agent")
     assert is_served(personal)
     before_mib = peak_mib(pool)
-    assert pool.coordinator.log.count("is here") == 2
 
     send_until_stuck(agent, frame(FAREWELL) * 2000)
     for _ in range(3):
