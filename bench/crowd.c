@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/queue.h"
 #include "sched-core/forecast/history.h"
 #include "wire/format/platform.h"
 #include "wire/format/ticket.h"
@@ -18,6 +19,7 @@
 #include "wire/net/tls.h"
 
 #define MAX_JOINING 32
+#define REPORT_DELAY_MS 25
 #define SEED 7
 
 struct crowd {
@@ -36,12 +38,18 @@ struct desk {
     struct wire_link *link;
     msg_Facts facts;
     double arrive_h, leave_h, load, p_switch_off;
-    uint32_t free_cores, n_running;
-    GQueue runs; /* those that have started come first */
+    uint32_t free_cores;
+    GQueue waiting, running;
+    GHashTable *runs; /* of both, by serial */
+    GString *results; /* unsent */
+    guint n_results;
+    struct wire_timer report;
 };
 
 struct run {
     struct desk *desk;
+    GList node;
+    GQueue *queue;
     msg_Result result;
     char *failure;
     struct wire_timer end;
@@ -51,8 +59,9 @@ struct run {
 
 static void start_runs(struct desk *desk)
 {
-    for (; desk->n_running < MIN(desk->free_cores, desk->runs.length); desk->n_running++) {
-        struct run *run = g_queue_peek_nth(&desk->runs, desk->n_running);
+    while (desk->running.length < desk->free_cores && desk->waiting.length) {
+        struct run *run = g_queue_peek_head(&desk->waiting);
+        base_queue_move(&run->node, &run->queue, &desk->running);
         run->result.start_unix_s = base_unix_s();
         run->result.run_s = (float)(desk->crowd->task_s * g_rand_double_range(desk->crowd->random, 0.6, 1.4) /
                                     desk->facts.index);
@@ -60,66 +69,89 @@ static void start_runs(struct desk *desk)
     }
 }
 
-static void drop_run(struct run *run)
+static void free_run(void *memory)
 {
-    run->desk->n_running -= run->result.start_unix_s > 0;
-    g_queue_remove(&run->desk->runs, run);
+    g_autofree struct run *run = memory;
+
+    base_queue_move(&run->node, &run->queue, NULL);
     wire_timer_stop(&run->end);
     g_free(run->failure);
-    g_free(run);
 }
 
-static void report_run(struct run *run, msg_Outcome outcome)
+static void report(void *context)
 {
-    g_autoptr(GString) results = g_string_new(NULL);
+    struct desk *desk = context;
+
+    wire_link_send(desk->link, WIRE_MESSAGE(result_batch, bytes_of(desk->results)));
+    g_string_truncate(desk->results, 0);
+    desk->n_results = 0;
+}
+
+/* Results travel together as an agent's do. */
+static void end_run(struct run *run, msg_Outcome outcome)
+{
+    struct desk *desk = run->desk;
 
     run->result.outcome = outcome;
     run->result.status = run->failure != NULL;
     run->result.detail = bytes_of_text(run->failure ? run->failure : "");
-    WIRE_LIST_ADD(results, Result, &run->result);
-    wire_link_send(run->desk->link, WIRE_MESSAGE(result_batch, bytes_of(results)));
-    drop_run(run);
+    WIRE_LIST_ADD(desk->results, Result, &run->result);
+    g_hash_table_remove(desk->runs, GSIZE_TO_POINTER(run->result.attempt.serial));
+    wire_timer_start(desk->crowd->loop, &desk->report,
+                     desk->waiting.length <= ++desk->n_results + desk->facts.cores ? 0 : REPORT_DELAY_MS);
 }
 
 static void finish_run(void *run)
 {
     struct desk *desk = ((struct run *)run)->desk;
 
-    report_run(run, msg_OUTCOME_EXITED);
+    end_run(run, msg_OUTCOME_EXITED);
     start_runs(desk);
 }
 
 static void take_tasks(struct desk *desk, struct bytes tasks)
 {
     for (msg_Task task; WIRE_LIST_NEXT(&tasks, Task, &task);) {
-        g_autofree char *value = bytes_to_text(task.payload);
+        bool fails =
+            task.payload.size > strlen("fail") && memcmp(task.payload.data, "fail", strlen("fail")) == 0;
         struct run *run = g_new(struct run, 1);
-        *run = (struct run){desk,
-                            {true, task.attempt},
-                            g_str_has_prefix(value, "fail") ? g_strndup(value, WIRE_DETAIL_MAX_BYTES) : NULL,
-                            {finish_run, run}};
-        g_queue_push_tail(&desk->runs, run);
+        *run = (struct run){
+            desk,
+            {run},
+            NULL,
+            {true, task.attempt},
+            fails ? g_strndup((const char *)task.payload.data, MIN(task.payload.size, WIRE_DETAIL_MAX_BYTES))
+                  : NULL,
+            {finish_run, run}};
+        base_queue_move(&run->node, &run->queue, &desk->waiting);
+        g_hash_table_insert(desk->runs, GSIZE_TO_POINTER(task.attempt.serial), run);
     }
 }
 
-static bool is_listed(const struct run *run, struct bytes attempts)
+static void hand_back(struct desk *desk, struct bytes attempts, bool even_running)
 {
-    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);)
-        if (attempt.serial == run->result.attempt.serial)
-            return true;
-    return false;
+    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);) {
+        struct run *run = g_hash_table_lookup(desk->runs, GSIZE_TO_POINTER(attempt.serial));
+        if (run && (even_running || run->queue == &desk->waiting))
+            end_run(run, msg_OUTCOME_RETURNED);
+    }
+}
+
+static gboolean is_of_job(void *serial, void *run, void *job)
+{
+    return ((const struct run *)run)->result.attempt.job == GPOINTER_TO_SIZE(job);
 }
 
 static void release_runs(struct desk *desk, const msg_Release *release)
 {
-    for (GList *node = desk->runs.head; node;) {
-        struct run *run = node->data;
-        node = node->next;
-        if (run->result.attempt.job == release->job || is_listed(run, release->attempts))
-            drop_run(run);
-        else if (is_listed(run, release->evictions) || (!run->end.place && is_listed(run, release->recalls)))
-            report_run(run, msg_OUTCOME_RETURNED);
-    }
+    struct bytes attempts = release->attempts;
+
+    for (msg_Attempt attempt; WIRE_LIST_NEXT(&attempts, Attempt, &attempt);)
+        g_hash_table_remove(desk->runs, GSIZE_TO_POINTER(attempt.serial));
+    if (release->job)
+        g_hash_table_foreach_remove(desk->runs, is_of_job, GSIZE_TO_POINTER(release->job));
+    hand_back(desk, release->recalls, false);
+    hand_back(desk, release->evictions, true);
 }
 
 /* ---- Owners */
@@ -221,8 +253,10 @@ static void dial_next(struct crowd *crowd)
         base_die(BASE_EXIT_UNREACHABLE, "cannot reach the pool: %s.", why);
 
     struct desk *desk = &crowd->desks[crowd->n_dialled++];
-    *desk = (struct desk){crowd,
-                          wire_link_new(crowd->loop, fd, crowd->tls, WIRE_BRIEF_MAX_BYTES, &handler, desk)};
+    *desk =
+        (struct desk){crowd, wire_link_new(crowd->loop, fd, crowd->tls, WIRE_BRIEF_MAX_BYTES, &handler, desk),
+                      .runs = g_hash_table_new_full(NULL, NULL, NULL, free_run),
+                      .results = g_string_new(NULL), .report = {report, desk}};
     make_up(desk);
     wire_random(credential, sizeof credential);
 

@@ -17,11 +17,12 @@ import neighbours
 import owner
 import planning
 import plugins
+import scale
 import software
 
 
 def main(names: list[str]) -> int:
-    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, mapping, mpi, neighbours
+    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, scale, mapping, mpi, neighbours
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -163,9 +163,11 @@ class Pool:
         user.call("login", self.invite(role, "--name", name))
         return user
 
-    def add_agent(self, *options: str, personal_for: str = "", prefix: Sequence[Word] = ()) -> Daemon:
+    def add_agent(self, *options: str, personal_for: str = "", prefix: Sequence[Word] = (),
+                  address: str = "") -> Daemon:
         name = f"desk{len(self.agents) + 1}"
-        token = self.invite("agent", *(["--for", personal_for] if personal_for else []))
+        token = self.invite("agent", *(["--for", personal_for] if personal_for else []),
+                            *(["--address", address] if address else []))
         agent = Daemon([*prefix, self.programs / "fallow-agentd", "--join", token, "--name", name, *options],
                        self.folder / name)
         self.agents.append(agent)

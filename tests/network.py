@@ -1,7 +1,13 @@
-"""Hosts in network namespaces of their own, on one LAN or on several with a router between them."""
+"""Hosts in network namespaces of their own, on one LAN or on several with a router between them; and a long
+way to a port."""
 
+import contextlib
 import os
+import queue
+import socket
 import subprocess
+import threading
+import time
 from typing import Sequence
 
 from harness import wait_for
@@ -52,3 +58,45 @@ class Network:
         for holder in self.holders.values():
             holder.kill()
             holder.wait()
+
+
+class DelayLine:
+    """A proxy on loopback that holds all bytes for a while, each way."""
+
+    def __init__(self, far_port: int, delay_s: float) -> None:
+        self.far_port = far_port
+        self.delay_s = delay_s
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                ends = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.far_port))
+                for source, sink in ends, ends[::-1]:
+                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    parcels: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+                    threading.Thread(target=self.take, args=[source, parcels], daemon=True).start()
+                    threading.Thread(target=self.give, args=[sink, parcels], daemon=True).start()
+
+    def take(self, source: socket.socket, parcels: "queue.SimpleQueue[tuple[float, bytes]]") -> None:
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 18):
+                parcels.put((time.monotonic() + self.delay_s, data))
+        parcels.put((0, b""))
+
+    @staticmethod
+    def give(sink: socket.socket, parcels: "queue.SimpleQueue[tuple[float, bytes]]") -> None:
+        with contextlib.suppress(OSError):
+            while (parcel := parcels.get())[1]:
+                time.sleep(max(parcel[0] - time.monotonic(), 0))
+                sink.sendall(parcel[1])
+            sink.shutdown(socket.SHUT_WR)
+
+    def __enter__(self) -> "DelayLine":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()

@@ -16,6 +16,7 @@
 #define LEASE_MS 5000
 /* How long plans count on a shared agent coming back: over a long weekend. */
 #define EXPECTED_BACK_MS (4 * INT64_C(86400000))
+#define TRIP_MAX_S 0.5F
 #define PROBE_BYTES (512 * KIB)
 
 struct coord_agent *coord_agent_find(const struct coord_pool *pool, uint32_t id)
@@ -96,6 +97,24 @@ void coord_agent_release_job(struct coord_agent *agent, uint64_t job)
     flush(agent);
     wire_fetcher_cancel(agent->peer->fetcher, job);
     coord_peer_send(agent->peer, WIRE_MESSAGE(release, .job = job));
+}
+
+/* Roll call 0 only times the link, so that a distant agent gets a longer queue. */
+static void time_link(struct coord_agent *agent)
+{
+    agent->call_mono_ns = base_mono_ns();
+    coord_peer_send(agent->peer, WIRE_MESSAGE(roll_call, 0));
+}
+
+static void take_roll_call(struct coord_agent *agent, const msg_RollCall *answer)
+{
+    if (answer->number) {
+        coord_twin_take_answer(agent->peer, answer);
+    } else if (agent->call_mono_ns) {
+        agent->trip_s = MIN((float)base_seconds_since(agent->call_mono_ns), TRIP_MAX_S);
+        agent->call_mono_ns = 0;
+        coord_plan_agent(agent, true);
+    }
 }
 
 /* ---- Coming and going */
@@ -246,6 +265,7 @@ static void on_registered(struct coord_request *request)
     wire_timer_stop(&agent->lease);
     wire_timer_stop(&agent->memory);
     agent->peer = peer;
+    agent->call_mono_ns = 0;
     agent->pool->n_arrivals += agent->who.role == msg_ROLE_AGENT;
     take_facts(agent, &registration->facts);
     agent->outlook = registration->outlook;
@@ -299,6 +319,8 @@ static int take_forecast(struct coord_agent *agent, const msg_Message *message)
 
     if (!are_sound(&forecast->facts) || forecast->steps.size != 3 * (size_t)SC_WEEK_SLOTS)
         return -EBADMSG;
+    if (!agent->call_mono_ns)
+        time_link(agent);
     agent->free_day = 0;
     for (size_t i = 0; i < SC_DAY_SLOTS; i++)
         agent->free_day += sc_free_of(forecast->steps.data[3 * i]) *
@@ -335,7 +357,7 @@ int coord_agent_handle(struct coord_peer *peer, const msg_Message *message)
         return 0;
     }
     if (message->which_body == msg_Message_roll_call_tag) {
-        coord_twin_take_answer(peer, &message->roll_call);
+        take_roll_call(peer->agent, &message->roll_call);
         return 0;
     }
     if (message->which_body == msg_Message_farewell_tag) {

@@ -28,7 +28,9 @@ struct coord_agent {
     struct coord_peer *peer; /* NULL while it is away */
     msg_Facts facts;         /* without its folders, which peers/match.c keeps */
     msg_Outlook outlook;
-    float free_day; /* the share of its cores that it expects to lend over the next 24 hours */
+    float free_day;       /* the share of its cores that it expects to lend over the next 24 hours */
+    float trip_s;         /* of a message there and back, */
+    int64_t call_mono_ns; /* as timed by a roll call that left then, or 0 */
     struct coord_week week;
     GHashTable *cargo;                       /* keys of large files that it has been sent for */
     GQueue tasks;                            /* that it holds */

@@ -60,7 +60,7 @@ static struct sc_cost_agent benchmark_of(const struct coord_agent *agent)
 float coord_cost_speed(const struct coord_job *job, const struct coord_agent *agent)
 {
     struct sc_cost_agent benchmark = benchmark_of(agent);
-    return model_of(job) ? sc_cost_speed(model_of(job), &benchmark) : benchmark.index;
+    return model_of(job) && !is_brief(job) ? sc_cost_speed(model_of(job), &benchmark) : benchmark.index;
 }
 
 static void set_value(struct sc_cost_task *values, size_t place, struct bytes value)
@@ -163,7 +163,7 @@ void coord_cost_learn(const struct coord_task *task, const struct coord_agent *a
     if (!costs->round || !(run_s > 0 && run_s < SC_COST_MAX_S))
         return;
 
-    double cost_s = run_s * (is_brief(job) ? agent->facts.index : coord_cost_speed(job, agent));
+    double cost_s = run_s * coord_cost_speed(job, agent);
     costs->n_timed++;
     costs->timed_s += cost_s;
     if (!model || (is_brief(job) && costs->n_timed % BRIEF_SAMPLING) || allowance_s(job->pool) <= 0)

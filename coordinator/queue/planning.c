@@ -125,8 +125,9 @@ void coord_plan_job(const struct coord_job *job, enum sc_event_kind kind)
 void coord_plan_task(const struct coord_task *task, enum sc_event_kind kind)
 {
     const struct coord_job *job = task->job;
-    const struct coord_agent *preferred = coord_agent_find(
-        job->pool, coord_alias_id(job->pool, job->status.id, task->task.traits.preferred_agent));
+    uint32_t alias = task->task.traits.preferred_agent;
+    const struct coord_agent *preferred =
+        alias ? coord_agent_find(job->pool, coord_alias_id(job->pool, job->status.id, alias)) : NULL;
     float stated_s = coord_stated_s(&task->task.traits);
     struct sc_task is = {
         .number = task->task.attempt.task,
@@ -156,6 +157,7 @@ void coord_plan_agent(const struct coord_agent *agent, bool is_on)
         .index = facts->index,
         .only_user = is_personal ? agent->who.user : SC_NONE,
         .site = facts->mpi.site,
+        .trip_s = agent->trip_s,
         .is_off = !is_on,
         .is_open = is_personal,
         .is_foreign = agent->who.role == msg_ROLE_POOL,

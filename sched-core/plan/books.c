@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-/* Caps the queue of very short tasks at SC_AHEAD_S / SHORTEST_S a core. */
-#define SHORTEST_S 0.0004F
 #define LEAST_COST_S 1e-9F
 /* Without a cost, a task with more input is taken to be heavier. Only the order matters. */
 #define GUESSED_BYTES_PER_S 1e8F
@@ -66,13 +64,22 @@ static uint32_t idle_cores_of(const struct agent *agent)
     return sc_shape_count(agent->is.free, agent->used, (struct sc_shape){.cores = 1});
 }
 
-bool sc_agent_takes_ahead(const struct agent *agent, struct sc_shape shape)
+static uint32_t cores_for_brief(const struct agent *agent)
 {
     uint32_t long_cores = agent->used.cores - agent->brief_cores;
-    uint32_t cores = agent->is.free.cores > long_cores ? agent->is.free.cores - long_cores : 0;
+    return agent->is.free.cores > long_cores ? agent->is.free.cores - long_cores : 0;
+}
 
-    return shape.cores <= cores &&
-           (agent->brief_cores < 2 * cores || agent->brief_s < SC_AHEAD_S * (float)cores);
+float sc_agent_appetite_s(const struct agent *agent)
+{
+    return (SC_AHEAD_S + SC_AHEAD_TRIPS * agent->is.trip_s) * (float)cores_for_brief(agent) - agent->brief_s;
+}
+
+bool sc_agent_takes_ahead(const struct agent *agent, struct sc_shape shape)
+{
+    uint32_t cores = cores_for_brief(agent);
+
+    return shape.cores <= cores && (agent->brief_cores < 2 * cores || sc_agent_appetite_s(agent) > 0);
 }
 
 static void open_books(struct sc_planner *planner, struct agent *agent)
@@ -274,7 +281,7 @@ void sc_attempt_begin(struct sc_planner *planner, struct task *task, uint32_t sl
                                 .fetch_s = ran_s > 0 ? 0 : fit.fetch_s,
                                 .ran_s = ran_s > 0 && ran_s < 1e9F ? ran_s : 0,
                                 .saved_s = task->is.saved_s,
-                                .run_s = job->n_timed ? cost_s / fit.speed + SHORTEST_S : INFINITY,
+                                .run_s = job->n_timed ? cost_s / fit.speed + SC_SHORTEST_S : INFINITY,
                                 .start_s = planner->now_s};
     *(agent->last == SC_NONE ? &agent->first : &sc_attempt_at(planner, agent->last)->after) = id;
     agent->last = id;

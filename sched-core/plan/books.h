@@ -11,8 +11,9 @@
 #define SC_MAX_ORDERS 1024
 #define SC_N_KNOTS 54
 
-/* Work queued for each core: several round trips of a campus network, plus the agent's batching. */
+/* Work queued for each core: the agent's batching, with room to spare; and so many of its round trips. */
 #define SC_AHEAD_S 0.1F
+#define SC_AHEAD_TRIPS 1.5F
 /* A task this short is not worth planning for, and others may queue behind it. */
 #define SC_BRIEF_S 2.0F
 
@@ -157,6 +158,7 @@ struct sc_planner {
 
     /* What a policy has decided for one job, beyond its first action. An event voids it. */
     uint32_t ordering_job, n_orders, next_order;
+    bool is_run; /* of brief tasks for one agent, which no other job's turn interrupts */
     struct sc_action orders[SC_MAX_ORDERS];
 
     uint32_t n_seats;
@@ -248,6 +250,12 @@ float sc_attempt_done_s(const struct sc_planner *planner, const struct attempt *
 float sc_task_done_s(const struct sc_planner *planner, const struct task *task);
 struct sc_fit sc_fit_of(const struct sc_planner *planner, uint32_t job, uint32_t task, uint32_t agent);
 
+/* Caps the queue of very short tasks at SC_AHEAD_S / SC_SHORTEST_S a core. */
+#define SC_SHORTEST_S 0.0004F
+
+/* The core-seconds of brief tasks that its queue lacks. */
+float sc_agent_appetite_s(const struct agent *agent);
+
 /* Whether a task of `shape` could wait in its queue without waiting long. */
 bool sc_agent_takes_ahead(const struct agent *agent, struct sc_shape shape);
 
@@ -278,6 +286,12 @@ float sc_guess_waiting_s(const struct job *job);
 /* The standard deviation of log(real cost / guess) for such a task. */
 float sc_guess_doubt(const struct job *job, const struct task *task);
 bool sc_job_is_brief(const struct job *job);
+
+/* Whether it has brief tasks beyond its window, so that no single one's place matters. */
+static inline bool sc_job_is_flood(const struct job *job)
+{
+    return job->is.n_unshown && sc_job_is_brief(job);
+}
 
 /* ---- share.c */
 

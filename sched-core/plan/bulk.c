@@ -5,6 +5,8 @@
 /* Of the agents with room, this many are compared; and of the tasks, this many for their inputs. */
 #define MAX_AGENTS_SEEN 32
 #define MAX_TASKS_SEEN 16
+/* Brief tasks go to an agent in runs of up to so many, which spares it a cell for each. */
+#define MAX_RUN 32
 /* A window ends where the chance of having gone off is about this. */
 #define WINDOW_HAZARD 0.2F
 /* A machine slower than most takes nothing that would outlast this share of the job. */
@@ -121,12 +123,45 @@ struct task *sc_bulk_first(const struct sc_planner *planner, const struct job *j
     return heaviest;
 }
 
+static bool is_plain(const struct task *task)
+{
+    return !task->is.is_picky && task->is.preferred_agent == SC_NONE &&
+           task->is.input_bytes <= SC_NOTABLE_BYTES && task->is.shape.cores == 1 &&
+           !task->is.shape.memory_mib && !task->is.shape.disk_mib;
+}
+
+/* Fills the queue of the first agent that takes the task. */
+static void order_run(struct sc_planner *planner, const struct job *job, struct task *task,
+                      enum sc_hunger hunger)
+{
+    const struct hungry *hungry = &planner->hungry[hunger];
+    uint32_t i = 0;
+
+    while (i < hungry->count && !takes(planner, task, hungry->agents[i], hunger))
+        i++;
+    if (i == hungry->count)
+        return;
+
+    const struct agent *agent = &planner->agents[hungry->agents[i]];
+    float appetite_s = sc_agent_appetite_s(agent), run_s = job->mean_cost_s / agent->is.index + SC_SHORTEST_S;
+    planner->is_run = true;
+    do {
+        sc_order(planner, SC_ASSIGN, sc_task_slot(planner, task), agent->slot);
+        appetite_s -= run_s;
+    } while (appetite_s > 0 && planner->n_orders < MAX_RUN &&
+             (task = sc_ladder_next(planner, job->ready, task)) && is_plain(task));
+}
+
 void sc_bulk_order(struct sc_planner *planner, struct job *job, enum sc_hunger hunger)
 {
     struct task *heaviest = sc_bulk_first(planner, job, hunger), *chosen = NULL;
     uint32_t preferred = heaviest->is.preferred_agent, best = SC_NONE;
     float cost_s = fmaxf(sc_guess_cost_s(planner, heaviest), 1e-3F), best_s = INFINITY;
 
+    if (planner->setup.is_remote && sc_job_is_flood(job) && !job->is.max_running && is_plain(heaviest)) {
+        order_run(planner, job, heaviest, hunger);
+        return;
+    }
     if (preferred < planner->n_agents && takes(planner, heaviest, preferred, SC_IDLE)) {
         sc_order(planner, SC_ASSIGN, sc_task_slot(planner, heaviest), preferred);
         return;

@@ -56,6 +56,7 @@ static void drop_orders(struct sc_planner *planner)
         job->rest_s = 0;
     }
     planner->n_orders = planner->next_order = 0;
+    planner->is_run = false;
 }
 
 static void start_orders(struct sc_planner *planner, const struct job *job)
@@ -104,7 +105,7 @@ static void order_starts(struct sc_planner *planner, struct job *job, enum sc_hu
         (planner->setup.policy == SC_POLICY_PAPER ? sc_paper_order : sc_baseline_order)(planner, job);
         return;
     }
-    if (!job->survey.n_lanes && planner->budget > 0)
+    if (!job->survey.n_lanes && planner->budget > 0 && !sc_job_is_flood(job))
         sc_survey_take(planner, job);
     if (hunger != SC_IDLE || planner->budget <= 0 || !sc_job_is_laid_out(planner, job)) {
         sc_bulk_order(planner, job, hunger);
@@ -270,7 +271,7 @@ static void review(struct sc_planner *planner, struct job *job)
         return;
     if (!is_due && is_resting(planner, job))
         return;
-    if (planner->budget <= 0) {
+    if (planner->budget <= 0 || sc_job_is_flood(job)) {
         job->review_s = planner->now_s + REVIEW_MIN_S;
         return;
     }
@@ -300,7 +301,8 @@ static bool choose_review(struct sc_planner *planner, struct sc_action *out)
 
 bool sc_planner_next(struct sc_planner *planner, struct sc_action *out_action)
 {
-    if (!choose_start(planner, SC_IDLE, out_action) && !choose_start(planner, SC_AHEAD, out_action) &&
+    if (!(planner->is_run && take_order(planner, &planner->jobs[planner->ordering_job], out_action)) &&
+        !choose_start(planner, SC_IDLE, out_action) && !choose_start(planner, SC_AHEAD, out_action) &&
         !choose_start(planner, SC_FETCHING, out_action) && !choose_recall(planner, out_action) &&
         !choose_review(planner, out_action))
         return false;

@@ -68,6 +68,7 @@ struct sc_agent {
     float index;
     uint32_t only_user; /* or SC_NONE for anyone's jobs */
     uint32_t site;      /* equal for machines with a fast network between them */
+    float trip_s;       /* of a message there and back */
     struct sc_platform platform;
     bool is_off;     /* and may come back */
     bool is_open;    /* its guests reach the network, so a copy could do something twice */
