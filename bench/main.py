@@ -9,6 +9,7 @@ from pathlib import Path
 import crowd
 import faults
 import forecast
+import growth
 import jobs
 import mapping
 import md
@@ -22,7 +23,8 @@ import software
 
 
 def main(names: list[str]) -> int:
-    modules = jobs, plugins, md, software, owner, forecast, planning, faults, crowd, scale, mapping, mpi, neighbours
+    modules = (jobs, plugins, md, software, owner, forecast, planning, faults, crowd, scale, growth, mapping, mpi,
+               neighbours)
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)
