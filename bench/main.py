@@ -19,12 +19,13 @@ import owner
 import planning
 import plugins
 import scale
+import soak
 import software
 
 
 def main(names: list[str]) -> int:
     modules = (jobs, plugins, md, software, owner, forecast, planning, faults, crowd, scale, growth, mapping, mpi,
-               neighbours)
+               neighbours, soak)
     known = {benchmark.__name__: benchmark for module in modules for benchmark in module.BENCHMARKS}
     if unknown := set(names) - set(known):
         print(f"There is no benchmark {', '.join(unknown)}. Choose from: {' '.join(known)}", file=sys.stderr)

@@ -42,6 +42,27 @@ enum {
     OPTION_NO_COPIES
 };
 
+/* Those that `fallow mpirun` has too. */
+// clang-format off
+#define DISP_TASK_OPTIONS \
+    {"in", required_argument, NULL, OPTION_IN}, \
+    {"out", required_argument, NULL, OPTION_OUT}, \
+    {"hide-rest", no_argument, NULL, OPTION_HIDE_REST}, \
+    {"env", required_argument, NULL, OPTION_ENV}, \
+    {"cores", required_argument, NULL, OPTION_CORES}, \
+    {"cpu", required_argument, NULL, OPTION_CPU}, \
+    {"any-version", no_argument, NULL, OPTION_ANY_VERSION}, \
+    {"mem", required_argument, NULL, OPTION_MEM}, \
+    {"disk", required_argument, NULL, OPTION_DISK}, \
+    {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT}, \
+    {"retries", required_argument, NULL, OPTION_RETRIES}, \
+    {"checkpoint", required_argument, NULL, OPTION_CHECKPOINT}, \
+    {"checkpoint-every", required_argument, NULL, OPTION_CHECKPOINT_EVERY}, \
+    {"detach", no_argument, NULL, OPTION_DETACH}, \
+    {"after", required_argument, NULL, OPTION_AFTER}, \
+    {"priority", required_argument, NULL, OPTION_PRIORITY}
+// clang-format on
+
 struct disp_request disp_run_request_new(char **argv);
 
 /* Takes one of them, with `optarg`. False for anything else. */

@@ -8,6 +8,7 @@
 #include <sys/auxv.h>
 
 #include "base/auto.h"
+#include "base/input.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "wire/format/platform.h"
@@ -97,9 +98,9 @@ static void add_environment_around(struct search *search, const char *path)
 /* A venv that was made with copies has no link to say where its standard library is. */
 static void add_base_python(struct search *search, const char *prefix)
 {
-    g_autofree char *path = g_build_filename(prefix, "pyvenv.cfg", NULL), *text = NULL;
+    g_autofree char *path = g_build_filename(prefix, "pyvenv.cfg", NULL), *text = NULL, *why = NULL;
     g_auto(GStrv) parts =
-        g_file_get_contents(path, &text, NULL, NULL)
+        base_input_read(path, MIB, "", &text, &why) == 0
             ? g_regex_split_simple("^executable = (/.*)$", text, G_REGEX_MULTILINE | G_REGEX_RAW, 0)
             : NULL;
 

@@ -36,6 +36,12 @@ static void end_value(struct disp_axis *axis)
     g_array_append_val(axis->ends, axis->data->len);
 }
 
+/* With its end, even an empty value takes room. */
+static size_t bytes_held(const struct disp_axis *axis)
+{
+    return axis->data->len + axis->ends->len * sizeof(size_t);
+}
+
 static void check_length(const struct disp_axis *axis, size_t size, const char *source)
 {
     if (size >= WIRE_PAYLOAD_MAX_BYTES)
@@ -43,7 +49,7 @@ static void check_length(const struct disp_axis *axis, size_t size, const char *
                  "value %lu of %s is longer than %zu KiB, the most that a command can be given.\n"
                  "Put long values in files; if they end with NUL, use -0.",
                  axis->first + axis->ends->len + 1, source, WIRE_PAYLOAD_MAX_BYTES / KIB);
-    if (axis->data->len > SOURCE_MAX_BYTES)
+    if (bytes_held(axis) > SOURCE_MAX_BYTES)
         base_die(BASE_EXIT_USAGE, "%s holds more than 1 GiB of values.\nSplit the job.", source);
 }
 
@@ -200,15 +206,19 @@ static void add_source(struct disp_sources *sources, struct disp_axis more, bool
         more = split_columns(more, sources->colsep);
     sources->n_columns += more.n_columns;
     sources->axes[sources->n_axes++] = more;
+
+    size_t total_bytes = 0;
+    for (uint32_t i = 0; i < sources->n_axes; i++)
+        total_bytes += bytes_held(&sources->axes[i]);
+    if (total_bytes > SOURCE_MAX_BYTES)
+        base_die(BASE_EXIT_USAGE, "the sources hold more than 1 GiB of values.\nSplit the job.");
     if (!linked || !last)
         return;
 
     if (last->ends->len != more.ends->len)
-        base_die(BASE_EXIT_USAGE,
-                 "linked sources have %u and %u values, so some would have no partner.\n"
-                 "Make them equally long; or use --link, which starts the shorter one again.",
+        base_log("linked sources have %u and %u values; those without a partner are left out.",
                  last->ends->len, more.ends->len);
-    join_last(sources, 2, more.ends->len);
+    join_last(sources, 2, MIN(last->ends->len, more.ends->len));
 }
 
 /* Joins all axes into one, as long as the longest: the shorter ones start again. */

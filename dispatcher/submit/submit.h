@@ -171,7 +171,7 @@ struct disp_shipment {
     GPtrArray *bundled; /* absolute paths that go in bundles instead; a folder's ends with a slash */
     uint32_t axis;
     uint64_t key;
-    size_t job_bytes, scope_bytes; /* of their lists */
+    size_t scope_bytes; /* of its list */
     struct disp_packer packer;
     GArray *pending; /* Inputs that wait for the open pack's hash, or behind one that does */
     GString *list;   /* of Input, to be sent */

@@ -20,7 +20,7 @@ static int32_t context_of(const int8_t *symbols)
     return context;
 }
 
-void sc_markov_learn(struct sc_markov *markov, const int8_t *symbols, int32_t count)
+static void learn_markov(struct sc_markov *markov, const int8_t *symbols, int32_t count)
 {
     *markov = (struct sc_markov){0};
     for (int32_t i = SC_MARKOV_ORDER; i < count; i++) {
@@ -220,7 +220,7 @@ static void train(struct sc_patterns *patterns, const struct sc_history *history
     }
     for (int8_t symbol = 0; symbol < SC_N_PATTERNS; symbol++)
         average(patterns, history, symbols, symbol, 0, &patterns->patterns[symbol]);
-    sc_markov_learn(&patterns->markov, symbols, SC_PATTERN_DAYS);
+    learn_markov(&patterns->markov, symbols, SC_PATTERN_DAYS);
     patterns->n_days_trained_ago = 0;
     patterns->n_trainings++;
 }

@@ -355,10 +355,8 @@ bool sc_bulk_has_place(const struct sc_planner *planner, const struct task *task
 /* The heaviest waiting task, past a few picky ones that have no such place. */
 struct task *sc_bulk_first(const struct sc_planner *planner, const struct job *job, enum sc_hunger hunger);
 
-/* dispatch.c: whether few enough of its tasks wait to lay them all out, and whether that also decides
- * where they start. */
+/* dispatch.c: whether few enough of its tasks wait to lay them all out. */
 bool sc_job_is_in_sight(const struct job *job);
-bool sc_job_is_laid_out(const struct sc_planner *planner, const struct job *job);
 
 /* layout.c. With `out_end_s` it orders nothing, and says when the last task that it laid out ends. */
 void sc_layout(struct sc_planner *planner, struct job *job, bool starts, struct sc_chart *chart,

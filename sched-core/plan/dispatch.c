@@ -37,7 +37,8 @@ bool sc_job_is_in_sight(const struct job *job)
             survey->longest_s > SIGHT_LONGEST * survey->fluid_s);
 }
 
-bool sc_job_is_laid_out(const struct sc_planner *planner, const struct job *job)
+/* Whether laying it out also decides where its tasks start. */
+static bool is_laid_out(const struct sc_planner *planner, const struct job *job)
 {
     const struct task *heaviest = sc_ladder_heaviest(planner, job->ready, INFINITY);
 
@@ -107,7 +108,7 @@ static void order_starts(struct sc_planner *planner, struct job *job, enum sc_hu
     }
     if (!job->survey.n_lanes && planner->budget > 0 && !sc_job_is_flood(job))
         sc_survey_take(planner, job);
-    if (hunger != SC_IDLE || planner->budget <= 0 || !sc_job_is_laid_out(planner, job)) {
+    if (hunger != SC_IDLE || planner->budget <= 0 || !is_laid_out(planner, job)) {
         sc_bulk_order(planner, job, hunger);
         return;
     }
@@ -266,7 +267,7 @@ static void review(struct sc_planner *planner, struct job *job)
         return;
 
     /* Between its times, a job is looked at only if it could gain or lose a copy. */
-    if (!is_due && (job->reviewed == planner->epoch || !sc_job_is_laid_out(planner, job) ||
+    if (!is_due && (job->reviewed == planner->epoch || !is_laid_out(planner, job) ||
                     (!planner->idle_cores && job->n_attempts == job->n_held)))
         return;
     if (!is_due && is_resting(planner, job))
@@ -283,7 +284,7 @@ static void review(struct sc_planner *planner, struct job *job)
     if (is_due)
         give_up_on_frozen(planner, job);
     if (!planner->n_orders && sc_job_is_in_sight(job))
-        lay_out(planner, job, sc_job_is_laid_out(planner, job));
+        lay_out(planner, job, is_laid_out(planner, job));
 }
 
 static bool choose_review(struct sc_planner *planner, struct sc_action *out)

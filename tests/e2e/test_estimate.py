@@ -159,6 +159,7 @@ def test_a_task_is_not_charged_for_sharing_its_core(pool, line, cores, alone_s):
     assert 0.5 < ratio < (2.5 if alone_s < 2 else math.inf)
 
 
+@pytest.mark.alone
 def test_a_sweep_turns_to_its_heaviest_tasks_once_it_has_learned(one_core):
     order = one_core.out("run", NAP, ":::", *map(str, range(20, 65, 5))).split()
     assert order[-3:] == sorted(order[-3:], reverse=True)

@@ -34,10 +34,10 @@ printf [%s] :::: - ::: 1 2
 --xapply echo {{2}}{{1}} ::: a b c d e ::: 1 2
 --link echo ::: a b ::: 1 2 3 ::: v w x y z
 --link echo :::: names numbers
-echo ::: a b c :::+ 1 2 3
+echo ::: a b c :::+ 1 2
 echo ::: a b :::+ 1 2 ::: x y :::+ 3 4
 echo :::: names numbers
-echo {{2}} {{1}} :::: names ::::+ pairs.tsv
+echo {{2}} {{1}} :::: names ::::+ numbers
 echo {{#}} {{3}}{{1}} ::: a b :::: numbers ::: x y
 printf [%s] {{.}} {{/}} {{//}} {{/.}} ::: {PATHS}
 printf [%s] {{2.}} {{2/}} {{2//}} {{2/.}} {{1}} ::: 1 ::: {PATHS}
@@ -114,7 +114,6 @@ def test_what_cannot_be_done_is_named_before_anything_runs(embedded):
         (["--colsep", "(", "echo"], "regular expression"),
         (["--colsep", "|", "echo"], "backslash"),
         (["--colsep", ",", "echo", ":::", "a,b", "c", ":::", "x"], "value 2"),
-        (["echo", ":::", "a", "b", "c", ":::+", "1", "2"], "3 and 2 values"),
         (["echo", ":::", "1..5..0"], "step of 0"),
         (["echo", ":::", "1..999999999999"], "--no-ranges"),
         (["echo", ":::", "1.." + "9" * 30], "18 digits"),
