@@ -94,10 +94,12 @@ static void on_signal(void *context, int number)
 {
     struct coord_pool *pool = context;
 
-    if (number == SIGHUP && coord_options_have_file())
+    if (number == SIGHUP && coord_options_have_file()) {
         coord_options_reload(&pool->options);
-    else
+        coord_web_reload(pool);
+    } else {
         wire_loop_stop(pool->loop);
+    }
 }
 
 static void open_state(struct coord_pool *pool, const char *state)

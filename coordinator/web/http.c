@@ -28,17 +28,24 @@ static const char *const fixed_headers[][2] = {
     {"Cache-Control", "no-store"},
 };
 
-struct server {
+/* Counted by reference (g_rc_box), since GnuTLS only borrows it for each connection. */
+struct certificate {
+    const struct coord_httpd *httpd;
+    gnutls_certificate_credentials_t credentials;
+};
+
+struct coord_http {
     struct coord_http_setup setup;
     struct coord_httpd httpd;
     struct MHD_Daemon *daemon;
+    struct certificate *renewed; /* or NULL */
     struct wire_timer turn;
     GQueue watched; /* the exchanges not yet hung up on, by deadline */
 };
 
 /* One for each connection, which carries one request at a time. */
 struct coord_exchange {
-    struct server *server;
+    struct coord_http *server;
     struct MHD_Connection *connection;
     struct wire_timer deadline;
     enum {
@@ -50,6 +57,7 @@ struct coord_exchange {
     } state;
     enum coord_http_status status;
     struct MHD_Response *response;
+    struct certificate *certificate; /* if it has a renewed one */
     GList node;
     GQueue *queue; /* that holds `node`, or NULL */
 };
@@ -79,7 +87,7 @@ const char *coord_http_argument(struct coord_exchange *exchange, const char *nam
 
 void coord_http_reply(struct coord_exchange *exchange, struct coord_reply reply)
 {
-    struct server *server = exchange->server;
+    struct coord_http *server = exchange->server;
     const struct coord_httpd *httpd = &server->httpd;
     struct MHD_Response *response =
         httpd->create_response_from_buffer(reply.body.size, (void *)reply.body.data, MHD_RESPMEM_MUST_COPY);
@@ -104,6 +112,49 @@ void coord_http_refuse(struct coord_exchange *exchange, enum coord_http_status s
 {
     coord_http_reply(exchange,
                      (struct coord_reply){status, "text/plain; charset=utf-8", bytes_of_text(text)});
+}
+
+/* ---- Renewed certificates, which libmicrohttpd has no call for */
+
+static void clear_certificate(void *memory)
+{
+    const struct certificate *certificate = memory;
+    certificate->httpd->certificate_free_credentials(certificate->credentials);
+}
+
+static void release_certificate(struct certificate *certificate)
+{
+    if (certificate)
+        g_rc_box_release_full(certificate, clear_certificate);
+}
+
+int coord_http_renew(struct coord_http *server, const char *cert_path, const char *key_path, char **out_why)
+{
+    const struct coord_httpd *httpd = &server->httpd;
+    struct certificate fresh = {httpd};
+    int status = httpd->certificate_allocate_credentials(&fresh.credentials);
+
+    if (status == 0 && (status = httpd->certificate_set_x509_key_file(fresh.credentials, cert_path, key_path,
+                                                                      GNUTLS_X509_FMT_PEM)) < 0)
+        clear_certificate(&fresh);
+    if (status < 0)
+        return base_fail(out_why, -EINVAL, "%s", httpd->strerror(status));
+    release_certificate(server->renewed);
+    server->renewed = g_rc_box_dup(sizeof fresh, &fresh);
+    return 0;
+}
+
+static void use_renewed(struct coord_exchange *exchange)
+{
+    const struct coord_http *server = exchange->server;
+
+    if (!server->renewed)
+        return;
+    exchange->certificate = g_rc_box_acquire(server->renewed);
+    server->httpd.credentials_set(
+        server->httpd.get_connection_info(exchange->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+            ->tls_session,
+        GNUTLS_CRD_CERTIFICATE, server->renewed->credentials);
 }
 
 /* ---- Connections */
@@ -143,11 +194,13 @@ static void on_connection(void *server, struct MHD_Connection *connection, void 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
         *context = exchange = g_new(struct coord_exchange, 1);
         *exchange = (struct coord_exchange){server, connection, {hang_up, exchange}, .node = {exchange}};
+        use_renewed(exchange);
         await_request(exchange);
         if (exchange->queue->length > MAX_WATCHED)
             hang_up(g_queue_peek_head(exchange->queue));
     } else if (exchange) {
         stop_watching(exchange);
+        release_certificate(exchange->certificate);
         g_clear_pointer(context, g_free);
     }
 }
@@ -194,7 +247,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request)
 {
-    struct server *server = context;
+    struct coord_http *server = context;
     struct coord_exchange *exchange =
         server->httpd.get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
@@ -220,7 +273,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 
 static void take_turn(void *context)
 {
-    struct server *server = context;
+    struct coord_http *server = context;
     unsigned long long rest_ms;
 
     server->httpd.run(server->daemon);
@@ -229,9 +282,9 @@ static void take_turn(void *context)
         wire_timer_start(server->setup.loop, &server->turn, (int64_t)CLAMP(rest_ms, 1, EXCHANGE_DEADLINE_MS));
 }
 
-int coord_http_start(const struct coord_http_setup *setup, char **out_why)
+int coord_http_start(const struct coord_http_setup *setup, struct coord_http **out_server, char **out_why)
 {
-    g_autofree struct server *server = g_new(struct server, 1);
+    g_autofree struct coord_http *server = g_new(struct coord_http, 1);
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES},
@@ -243,7 +296,7 @@ int coord_http_start(const struct coord_http_setup *setup, char **out_why)
         {MHD_OPTION_END},
     };
 
-    *server = (struct server){*setup, .turn = {take_turn, server}};
+    *server = (struct coord_http){*setup, .turn = {take_turn, server}};
     int error = coord_httpd_load(&server->httpd, out_why);
     if (error < 0)
         return error;
@@ -258,6 +311,7 @@ int coord_http_start(const struct coord_http_setup *setup, char **out_why)
                              : "libmicrohttpd did not start");
 
     int fd = server->httpd.get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    wire_loop_watch(setup->loop, fd, take_turn, g_steal_pointer(&server));
+    wire_loop_watch(setup->loop, fd, take_turn, server);
+    *out_server = g_steal_pointer(&server);
     return 0;
 }

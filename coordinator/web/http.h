@@ -36,8 +36,13 @@ struct coord_reply {
     const char *cookie; /* to set, or NULL */
 };
 
-/* The server lasts as long as the process. */
-int coord_http_start(const struct coord_http_setup *setup, char **out_why);
+/* It lasts as long as the process. */
+struct coord_http;
+
+int coord_http_start(const struct coord_http_setup *setup, struct coord_http **out_server, char **out_why);
+
+/* For a server with TLS: the connections that come from now on get this certificate. */
+int coord_http_renew(struct coord_http *server, const char *cert_path, const char *key_path, char **out_why);
 
 /* Each is empty if the request has none. */
 const char *coord_http_header(struct coord_exchange *exchange, const char *name);

@@ -12,6 +12,7 @@
 
 struct coord_web {
     struct coord_pool *pool;
+    struct coord_http *server;
     msg_WebPass place; /* its host, port and scheme */
     char cookie_name[32];
     double start_unix_s;

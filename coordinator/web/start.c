@@ -114,7 +114,7 @@ static int serve(struct coord_web *web, const struct coord_web_options *options,
         return -EIO;
 
     AUTO_CLOSE int fd = setup.listener_fd = listen_at(&web->place, is_asked, out_why);
-    int error = fd < 0 ? fd : coord_http_start(&setup, out_why);
+    int error = fd < 0 ? fd : coord_http_start(&setup, &web->server, out_why);
     if (error == 0)
         fd = -1;
     return error;
@@ -145,4 +145,19 @@ void coord_web_start(struct coord_pool *pool, const struct coord_web_options *op
     base_log("the dashboard is at %s://%s/; `fallow dashboard` prints a link that logs in.",
              web->place.has_tls ? "https" : "http", address);
     pool->web = g_steal_pointer(&web);
+}
+
+void coord_web_reload(const struct coord_pool *pool)
+{
+    const struct coord_web_options *options = &pool->options.web;
+    g_autofree char *why = NULL;
+
+    if (!pool->web || !options->cert_path)
+        return;
+    if (coord_http_renew(pool->web->server, options->cert_path, key_path_of(options), &why) < 0)
+        base_warn("the dashboard keeps its certificate, since %s and its key cannot be used: %s\nMend them, "
+                  "and reload again.",
+                  options->cert_path, why);
+    else
+        base_log("the dashboard has read %s again.", options->cert_path);
 }

@@ -7,6 +7,9 @@
  */
 void coord_web_start(struct coord_pool *pool, const struct coord_web_options *options);
 
+/* Reads the certificate and its key again, if there are any, and logs the outcome. */
+void coord_web_reload(const struct coord_pool *pool);
+
 /* Answers a WebPass. */
 int coord_web_grant(struct coord_peer *peer, const msg_Message *message);
 
