@@ -4,6 +4,7 @@
 
 #include "base/auto.h"
 #include "base/clock.h"
+#include "base/input.h"
 #include "base/log.h"
 #include "coordinator/web/page.h"
 #include "wire/net/socket.h"
@@ -14,11 +15,7 @@
 
 static int read_pem(const char *path, const char **out_text, char **out_why)
 {
-    g_autoptr(GError) error = NULL;
-
-    if (!g_file_get_contents(path, (char **)out_text, NULL, &error))
-        return base_fail(out_why, -EIO, "%s", error->message);
-    return 0;
+    return base_input_read(path, MIB, "Name a PEM file.", (char **)out_text, out_why);
 }
 
 static bool is_off(const struct coord_web_options *options)
