@@ -11,7 +11,7 @@ import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Iterator
+from typing import Callable, Iterator
 
 from chaos import TASKS_A_JOB, Chaos
 from harness import Daemon, Pool, User, Word, children_of, status_kib, wait_for
@@ -20,8 +20,11 @@ from measure import BUILD, PROGRAMS, heading, row, target
 REST_S = 4
 # Longer than an agent keeps its link and its tasks in silence.
 LONG_FAULT_S = 30
-# Each figure, and the growth that is only noise.
-FIGURES = {"RSS, MiB": 1, "descriptors": 4, "disk, MiB": 2}
+# Each figure, what sums up its samples, and the growth that is only noise. A running guest holds descriptors, and an
+# agent's cache is meant to fill, up to a limit of its own.
+FIGURES: list[tuple[str, Callable[[list[float]], float], float]] = [
+    ("Median RSS in MiB", statistics.median, 1), ("Fewest descriptors", min, 4),
+    ("Median disk use in MiB, without caches", statistics.median, 2)]
 COUNTER = """mkdir -p state/$1
 touch state/$1/steps
 while n=$(wc -l < state/$1/steps); [ $n -lt 6 ]; do echo $1.$n >> state/$1/steps; sleep 0.5; done
@@ -132,8 +135,8 @@ def figures_of(daemon: Daemon) -> tuple[float, float, float]:
         with contextlib.suppress(OSError, IndexError):
             rss_kib += status_kib(pid, "VmRSS")
             n_descriptors += len(os.listdir(f"/proc/{pid}/fd"))
-    disk_kib = int(subprocess.run(["du", "-skx", daemon.state], capture_output=True, check=False).stdout.split()[0])
-    return rss_kib / 1024, n_descriptors, disk_kib / 1024
+    disk = subprocess.run(["du", "-skx", "--exclude=cache", daemon.state], capture_output=True, check=False)
+    return rss_kib / 1024, n_descriptors, int(disk.stdout.split()[0]) / 1024
 
 
 class Soak(Chaos):
@@ -193,10 +196,10 @@ class Soak(Chaos):
 
     def report_growth(self) -> None:
         n_growing = 0
-        for column, (figure, noise) in enumerate(FIGURES.items()):
-            heading(f"{figure}: the median of each third of the run")
+        for column, (figure, sum_up, noise) in enumerate(FIGURES):
+            heading(f"{figure}, in each third of the run")
             for name in self.watched:
-                thirds = [statistics.median(sample[column] for sample in self.samples[name, n]) for n in range(3)]
+                thirds = [sum_up([sample[column] for sample in self.samples[name, n]]) for n in range(3)]
                 is_growing = thirds[2] > 1.05 * thirds[1] + noise
                 n_growing += is_growing
                 row(name, "".join(f"{value:8.1f}" for value in thirds) + ("  GROWS" if is_growing else "  level"))
