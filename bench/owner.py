@@ -112,7 +112,7 @@ def compiling(folder: Path) -> None:
     pool, user = desktop(folder)
     flags = subprocess.run(["pkg-config", "--cflags", "glib-2.0"], capture_output=True, text=True).stdout.split()
     sources = folder / "sources"
-    sources.write_text("".join(f"{path}\n" for path in sorted(ROOT.glob("coordinator/*/*.c")) * 2 * len(CPUS)))
+    sources.write_text("".join(f"{path}\n" for path in sorted(ROOT.glob("coordinator/store/*.c")) * 2 * len(CPUS)))
     command = ["xargs", f"-P{len(CPUS)}", "-n1", "gcc", "-O2", "-D_GNU_SOURCE", f"-I{ROOT}", f"-I{BUILD}", *flags,
                "-c", "-o", "/dev/null"]
     with pool:
