@@ -35,7 +35,6 @@ struct sc_patterns {
     float distances[SC_PATTERN_DAYS][SC_PATTERN_DAYS]; /* working space */
 };
 
-
 /* That `next` follows `context`, oldest first. After a context never seen, all `n_symbols` are as likely. */
 float sc_markov_chance(const struct sc_markov *markov, const int8_t context[SC_MARKOV_ORDER], int32_t next,
                        int32_t n_symbols);
