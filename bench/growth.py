@@ -75,7 +75,7 @@ def growth_asking(folder: Path) -> None:
         for count in 10, 100000, 1000000:
             note(figures, "run --dry-run", user, "run", "--dry-run", "--any-version", "true", ":::", f"1..{count}")
             job = user.detach("--any-version", "true", ":::", f"1..{count}")
-            wait_for(lambda: user.json("status", job)["state"] == "done")
+            wait_for(lambda: bool(user.json("status", job)["state"] == "done"))
             for words in (["status", job], ["jobs"], ["top", "--once"], ["logs", job, str(count)], ["logs", job],
                           ["results", job], ["wait", job]):
                 note(figures, words[0] + ", one task" * (len(words) == 3), user, *words)

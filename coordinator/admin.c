@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "coordinator/ask.h"
 #include "coordinator/backup.h"
+#include "coordinator/store/store.h"
 #include "wire/format/ticket.h"
 
 #define STATE_HELP "  --state DIR  the coordinator's state folder\n"
@@ -139,6 +140,9 @@ static void remove_agent(const struct call *call)
 
 static void set_quota(const struct call *call)
 {
+    if (g_str_has_prefix(call->operands[0], COORD_NEIGHBOUR_PREFIX))
+        base_die(BASE_EXIT_USAGE, "a neighbouring pool has a fixed room for files, and no quota.\n"
+                                  "To give it less, lower its cores with `fallow-coordinator lend`.");
     print_quota(change_access(call, msg_CHANGE_QUOTA, call->operands[0], parse_quota(call->operands[1]))
                     ->share_list.shares);
 }

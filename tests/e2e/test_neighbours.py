@@ -190,6 +190,7 @@ def test_both_admins_must_agree(pools):
         done = other.admin("lend", *words)
         assert done.returncode == status and cause in done.stderr
     other.lend(home, 1)
+    assert "no quota" in other.admin("quota", "pool:home", "1G").stderr
     assert "already, as home" in other.admin("lend", "again", "9", home.invite("pool")).stderr
     assert "lend" in home.add_user("ann").err("login", home.invite("pool"), status=2)
     assert "revoked" in home.admin("remove", "other").stdout
